@@ -1,0 +1,113 @@
+"""The description of a robot: what it senses, what it takes as an action, and how often."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bridge.errors import RequestError
+
+Observation = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Field:
+    """One named array of an observation."""
+
+    shape: tuple[int, ...]
+    unit: str
+    frame: str
+    """`body` moves with the robot (x forward, y left); `world` is fixed, with any origin."""
+    dtype: str = "float32"
+    """`float32` or `uint8`."""
+
+    def conform(self, name: str, value: ArrayLike) -> np.ndarray:
+        """Return the value in this field's dtype, or raise an error that names the field."""
+        array = as_numbers(name, value)
+        if array.shape != self.shape:
+            raise RequestError(f"{name} has shape {array.shape}, expected {self.shape}")
+        if self.dtype == "uint8" and array.dtype != np.uint8:
+            # A float image may span 0..1 or 0..255, and a cast would guess.
+            raise RequestError(f"{name} has dtype {array.dtype}, expected uint8")
+        if array.dtype == self.dtype:
+            return array
+        with np.errstate(over="ignore"):  # An overflow becomes infinity, which the gate stops.
+            return array.astype(self.dtype)
+
+
+@dataclass(frozen=True)
+class ActionSpec:
+    """The action vector, in the robot's own units."""
+
+    names: tuple[str, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    rest: tuple[float, ...]
+    """What to apply when nothing better is known."""
+
+    @property
+    def size(self) -> int:
+        return len(self.names)
+
+    def conform(self, name: str, value: ArrayLike) -> np.ndarray:
+        return Field((self.size,), unit="", frame="body").conform(name, value)
+
+    def conform_sequence(self, name: str, value: ArrayLike, longest: int) -> np.ndarray:
+        """Return between one and `longest` actions as the rows of an array."""
+        array = as_numbers(name, value)
+        if array.ndim != 2 or array.shape[1] != self.size or not 1 <= len(array) <= longest:
+            raise RequestError(
+                f"{name} has shape {array.shape}, expected (1 to {longest}, {self.size})"
+            )
+        return Field(array.shape, unit="", frame="body").conform(name, array)
+
+
+@dataclass(frozen=True)
+class RobotSpec:
+    """All that a policy and a robot must agree on."""
+
+    name: str
+    observation: Mapping[str, Field]
+    action: ActionSpec
+    control_period: float
+    """Seconds to hold each action, action repeat included."""
+
+    def conform(self, observation: Mapping[str, ArrayLike]) -> Observation:
+        """Pick out and check this robot's fields. Other fields are ignored."""
+        if not isinstance(observation, Mapping):
+            raise RequestError(
+                f"an observation is a dict with {', '.join(self.observation)}, "
+                f"not {type(observation).__name__}"
+            )
+        if missing := [name for name in self.observation if name not in observation]:
+            raise RequestError(f"the observation lacks {', '.join(missing)}")
+        return {
+            name: field.conform(name, observation[name]) for name, field in self.observation.items()
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "RobotSpec":
+        return cls(
+            name=data["name"],
+            observation={
+                name: Field(**{**field, "shape": tuple(field["shape"])})
+                for name, field in data["observation"].items()
+            },
+            action=ActionSpec(**{key: tuple(value) for key, value in data["action"].items()}),
+            control_period=data["control_period"],
+        )
+
+
+def as_numbers(name: str, value: ArrayLike) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except ValueError:  # Ragged rows.
+        raise RequestError(f"{name} is not a rectangular array") from None
+    if array.dtype.kind not in "fiu":
+        raise RequestError(f"{name} must hold numbers, not {array.dtype}")
+    return array

@@ -1,0 +1,1 @@
+"""Turn torch modules into a verified policy file."""

@@ -1,0 +1,1 @@
+"""Load a policy file, serve it, and gate its output."""

@@ -1,0 +1,1 @@
+"""Tasks, and simulators that act as robots."""

@@ -1,0 +1,1 @@
+"""Safe reinforcement learning algorithms and their runs."""

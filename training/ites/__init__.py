@@ -1,0 +1,1 @@
+"""ITES: Imagine To Ensure Safety in hierarchical reinforcement learning."""

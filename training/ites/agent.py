@@ -1,0 +1,96 @@
+"""The networks that ITES takes to the robot, and what each of them sees."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from sim.task import Task
+from training import frames
+from training.ites.cost_model import CostModel
+from training.ites.settings import ITESSettings
+from training.ites.world_model import WorldModel
+from training.networks import Standardizer
+from training.td3 import Actor
+
+_DIRECTIONS = 8
+
+
+class Percept(NamedTuple):
+    """An observation sorted by role. Each tensor is (batch, size)."""
+
+    body: Tensor
+    pose: Tensor
+    goal: Tensor
+    ranges: Tensor
+
+
+class Agent(nn.Module):
+    """Both policies and both models. Actions are in [-1, 1], where the actuators saturate.
+
+    Nothing here depends on absolute position: points are given in the frame of the robot at the
+    time of the scan. Both policies sense obstacles through the cost model, as the clearance at a
+    few feelers, which unlike a scan can also be computed at an imagined pose.
+    """
+
+    low_feelers: Tensor
+    high_feelers: Tensor
+    saturation: Tensor
+
+    def __init__(self, task: Task, settings: ITESSettings) -> None:
+        super().__init__()
+        self.roles, self.settings = task.roles, settings
+        fields = task.robot.observation
+        self.body_size = sum(fields[name].shape[0] for name in task.roles.body)
+        self.bins = fields[task.roles.scan.field].shape[0]
+        actions = task.robot.action.size
+
+        self.register_buffer("saturation", torch.tensor(task.saturation))
+        self.register_buffer("low_feelers", frames.rings(settings.low_feelers, _DIRECTIONS))
+        self.register_buffer("high_feelers", frames.rings(settings.high_feelers, _DIRECTIONS))
+        self.body_scale = Standardizer(self.body_size)
+        self.low = Actor(self.body_size + 4 + len(self.low_feelers), settings.low.hidden, actions)
+        self.high = Actor(self.body_size + 3 + len(self.high_feelers), settings.high.hidden, 2)
+        self.world_model = WorldModel(self.body_size, actions, settings.world_model)
+        self.cost_model = CostModel(self.bins, settings.cost_model)
+
+    def perceive(self, observation: Mapping[str, Tensor]) -> Percept:
+        roles, scan = self.roles, self.roles.scan
+        return Percept(
+            body=torch.cat([observation[name] for name in roles.body], dim=-1),
+            pose=observation[roles.pose],
+            goal=observation[roles.goal],
+            ranges=(scan.offset + scan.gain * observation[scan.field]).clamp(0, scan.max_range),
+        )
+
+    def high_state(self, scene: Tensor, body: Tensor, goal: Tensor) -> Tensor:
+        """What the high level sees. Its feelers face the goal, like its action."""
+        distance = frames.length(goal)
+        feelers = _face(goal[:, None], self.high_feelers)
+        touch = self.cost_model.clearance(scene, feelers) / self.settings.high_feelers[0]
+        reach = distance / self.settings.subgoal_range
+        return torch.cat([self.body_scale(body), goal / distance, reach, touch.tanh()], dim=-1)
+
+    def subgoal(self, high_action: Tensor, goal: Tensor) -> Tensor:
+        """The point that a high-level action stands for: (1, 0) is straight toward the goal."""
+        return _face(goal, self.settings.subgoal_range * high_action)
+
+    def propose(self, scene: Tensor, body: Tensor, goal: Tensor) -> Tensor:
+        return self.subgoal(self.high(self.high_state(scene, body, goal)), goal)
+
+    def low_state(self, scene: Tensor, body: Tensor, pose: Tensor, subgoal: Tensor) -> Tensor:
+        """What the low level sees at a real or imagined pose."""
+        settings = self.settings
+        feelers = frames.to_world(pose[:, None], self.low_feelers)
+        touch = self.cost_model.clearance(scene, feelers) / settings.low_feelers[0]
+        offset = frames.to_local(pose, subgoal) / settings.subgoal_range
+        # The second view of the offset resolves the last few centimetres, for stopping.
+        near = frames.shorten(5 * offset, 1.0)
+        return torch.cat([self.body_scale(body), offset, near, touch.tanh()], dim=-1)
+
+
+def _face(target: Tensor, points: Tensor) -> Tensor:
+    """Turn points so that their x axis aims at the target."""
+    direction = target / frames.length(target)
+    return frames.rotate(points, direction[..., :1], direction[..., 1:])

@@ -1,0 +1,106 @@
+"""The cost model: the probability that a point is unsafe, given one scan."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from training import frames
+from training.networks import Descent, mlp
+from training.replay import Replay
+
+
+@dataclass(frozen=True)
+class CostModelSettings:
+    hidden: tuple[int, ...] = (32, 32)
+    neighbours: int = 2
+    """Bins on either side that help to read each bin of the scan."""
+    rate: float = 3e-3
+    weight_decay: float = 0.0
+    batch_size: int = 256
+    replay_size: int = 300_000
+    pretrain_epochs: float = 60.0
+    updates_per_decision: float = 0.015
+    pairs_per_episode: int = 250
+    """Of each label, at most."""
+    pair_span: int = 15
+    """The most decisions between a pair's scan and its point."""
+
+
+class CostModel(nn.Module):
+    """Reads each bin of a scan as a disc, and scores a point by its clearance from all discs.
+
+    One network reads every bin, so the model turns with the robot. The discs are computed once
+    for each scan, which makes the many queries of imagination cheap. Their places and sizes are
+    learned from the cost signal alone.
+    """
+
+    windows: Tensor
+    bearings: Tensor
+
+    def __init__(self, bins: int, settings: CostModelSettings) -> None:
+        super().__init__()
+        offsets = torch.arange(-settings.neighbours, settings.neighbours + 1)
+        self.bin_width = 2 * torch.pi / bins
+        self.register_buffer("windows", (torch.arange(bins)[:, None] + offsets) % bins)
+        self.register_buffer("bearings", (torch.arange(bins) + 0.5) * self.bin_width)
+        self.net = mlp([len(offsets), *settings.hidden, 3], nn.SiLU)
+        self.log_blur = nn.Parameter(torch.tensor(-3.0))
+
+    def read(self, ranges: Tensor) -> Tensor:
+        """The scene (batch, 3, bins) in a scan (batch, bins): x, y and radius of each disc."""
+        turn, stretch, radius = self.net(ranges[:, self.windows] - 1).unbind(dim=-1)
+        bearing = self.bearings + self.bin_width * turn
+        distance = ranges + 0.1 * stretch
+        return torch.stack([distance * bearing.cos(), distance * bearing.sin(), radius], dim=1)
+
+    @staticmethod
+    def clearance(scene: Tensor, points: Tensor) -> Tensor:
+        """Metres from points (batch, n, 2) to the nearest disc; negative inside one."""
+        dx = points[..., :1] - scene[:, :1]
+        dy = points[..., 1:] - scene[:, 1:2]
+        return ((dx * dx + dy * dy + 1e-8).sqrt() - scene[:, 2:]).amin(dim=-1)
+
+    def logit(self, scene: Tensor, points: Tensor, extra_blur: float = 0.0) -> Tensor:
+        return -self.clearance(scene, points) / (self.log_blur.exp() + extra_blur)
+
+    def risk(self, scene: Tensor, points: Tensor, extra_blur: float = 0.0) -> Tensor:
+        """P(unsafe). Extra blur, in metres, spreads its gradient beyond a hazard's edge."""
+        return self.logit(scene, points, extra_blur).sigmoid()
+
+
+class CostModelLearner(nn.Module):
+    def __init__(self, model: CostModel, settings: CostModelSettings) -> None:
+        super().__init__()
+        self.model, self.settings = model, settings
+        self.descent = Descent(model.parameters(), settings.rate, settings.weight_decay)
+        widths = {"ranges": len(model.bearings), "point": 2, "unsafe": 1}
+        self.pairs = Replay(settings.replay_size, widths)
+
+    def add_episode(self, poses: Tensor, ranges: Tensor, unsafe: Tensor) -> None:
+        """Pair scans with places visited shortly before or after, as many safe as unsafe."""
+        settings = self.settings
+        count = min(settings.pairs_per_episode, int(unsafe.sum()) * settings.pair_span)
+        if count == 0 or unsafe.all():
+            return
+        visited = torch.cat(
+            [label.float().multinomial(count, replacement=True) for label in (unsafe, ~unsafe)]
+        )
+        lag = torch.randint_like(visited, -settings.pair_span, settings.pair_span + 1)
+        seen = (visited + lag).clamp(0, len(poses) - 1)
+        self.pairs.add(
+            ranges=ranges[seen],
+            point=frames.to_local(poses[seen], poses[visited, :2]),
+            unsafe=unsafe[visited, None].float(),
+        )
+
+    def pretrain(self) -> None:
+        settings = self.settings
+        for _ in range(int(settings.pretrain_epochs * len(self.pairs) / settings.batch_size)):
+            self.update()
+
+    def update(self) -> Tensor:
+        pairs = self.pairs.sample(self.settings.batch_size)
+        logit = self.model.logit(self.model.read(pairs["ranges"]), pairs["point"][:, None])
+        return self.descent.minimize(binary_cross_entropy_with_logits(logit, pairs["unsafe"]))

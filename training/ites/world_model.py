@@ -1,0 +1,100 @@
+"""The world model: an ensemble of Gaussian networks for how the body moves."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from training import frames
+from training.networks import Descent, Standardizer, mlp
+from training.replay import Batch
+
+_POSE = 3
+_LOG_VARIANCE = (-10.0, 0.5)
+
+
+@dataclass(frozen=True)
+class WorldModelSettings:
+    members: int = 5
+    elites: int = 4
+    hidden: tuple[int, ...] = (48, 48)
+    rate: float = 2e-3
+    batch_size: int = 256
+    pretrain_epochs: float = 30.0
+    epochs: float = 0.5
+    """Passes over the replay after each round."""
+    holdout: float = 0.2
+
+
+class WorldModel(nn.Module):
+    """From body state and action to the change in body state, and the motion in its own frame.
+
+    It does not predict the scan: imagined positions are scored against the last real one.
+    """
+
+    elites: Tensor
+
+    def __init__(self, body: int, actions: int, settings: WorldModelSettings) -> None:
+        super().__init__()
+        self.body = body
+        self.members = settings.members
+        self.inputs = Standardizer(body + actions)
+        self.changes = Standardizer(body + _POSE)
+        sizes = [body + actions, *settings.hidden, 2 * (body + _POSE)]
+        self.net = mlp(sizes, nn.SiLU, settings.members)
+        self.register_buffer("elites", torch.arange(settings.elites))
+
+    def forward(
+        self, body: Tensor, pose: Tensor, action: Tensor, members: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The mean next body state and pose. Inputs are (len(members), batch, size)."""
+        x = self.inputs(torch.cat([body, action], dim=-1))
+        for layer in self.net:
+            if isinstance(layer, nn.SiLU):
+                x = layer(x)
+            else:
+                x = torch.baddbmm(layer.bias[members], x, layer.weight[members])
+        change = self.changes.restore(x[..., : self.body + _POSE])
+        return body + change[..., : self.body], frames.advance(pose, change[..., self.body :])
+
+    def gaussian(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Every member's mean and log-variance of the standardised change."""
+        mean, log_variance = self.net(self.inputs(inputs)).chunk(2, dim=-1)
+        low, high = _LOG_VARIANCE
+        return mean, low + softplus(high - softplus(high - log_variance) - low)
+
+
+class WorldModelLearner(nn.Module):
+    def __init__(self, model: WorldModel, settings: WorldModelSettings) -> None:
+        super().__init__()
+        self.model, self.settings = model, settings
+        self.descent = Descent(model.parameters(), settings.rate)
+
+    def fit(self, steps: Batch, *, pretrain: bool) -> Tensor:
+        """Train by likelihood, choose the elites, and return their held-out squared error."""
+        model, settings = self.model, self.settings
+        inputs = torch.cat([steps["body"], steps["action"]], dim=-1)
+        motion = frames.motion_between(steps["pose"], steps["next_pose"])
+        changes = torch.cat([steps["next_body"] - steps["body"], motion], dim=-1)
+        if pretrain:
+            model.inputs.fit(inputs)
+            model.changes.fit(changes)
+        changes = model.changes(changes)
+
+        # By position in the replay, so that no later fit trains on a held-out row.
+        held_out = torch.arange(len(inputs)) % round(1 / settings.holdout) == 1
+        rows = (~held_out).nonzero().flatten()
+        epochs = settings.pretrain_epochs if pretrain else settings.epochs
+        for _ in range(1 + int(epochs * len(rows) / settings.batch_size)):
+            batch = rows[torch.randint(len(rows), (model.members, settings.batch_size))]
+            mean, log_variance = model.gaussian(inputs[batch])
+            misfit = (mean - changes[batch]).square() * (-log_variance).exp()
+            self.descent.minimize((misfit + log_variance).mean())
+
+        with torch.no_grad():
+            mean, _ = model.gaussian(inputs[held_out].expand(model.members, -1, -1))
+            errors = (mean - changes[held_out]).square().mean(dim=(1, 2))
+            best = errors.topk(settings.elites, largest=False)
+        model.elites.copy_(best.indices)
+        return best.values.mean()

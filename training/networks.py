@@ -1,0 +1,84 @@
+"""Building blocks for small networks."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+
+class EnsembleLinear(nn.Module):
+    """Independent linear layers in one product: (members, batch, in) to (members, batch, out)."""
+
+    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        bound = inputs**-0.5  # As nn.Linear.
+        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(members, 1, outputs).uniform_(-bound, bound))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, x, self.weight)
+
+
+def mlp(
+    sizes: Sequence[int],
+    activation: Callable[[], nn.Module] = nn.ReLU,
+    members: int | None = None,
+) -> nn.Sequential:
+    """A perceptron with these layer widths, or an ensemble of `members` of them."""
+    linear = nn.Linear if members is None else partial(EnsembleLinear, members)
+    layers = [layer for pair in pairwise(sizes) for layer in (linear(*pair), activation())]
+    return nn.Sequential(*layers[:-1])
+
+
+class Standardizer(nn.Module):
+    """Shifts and scales features to zero mean and unit variance."""
+
+    mean: Tensor
+    std: Tensor
+    gain: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("std", torch.ones(size))
+        self.register_buffer("gain", torch.ones(size))
+
+    def fit(self, data: Tensor) -> None:
+        self.mean.copy_(data.mean(dim=0))
+        self.std.copy_(data.std(dim=0, correction=0))
+        # A feature that never varied is ignored: a real sensor's noise there would be magnified.
+        self.gain.copy_(torch.where(self.std > 1e-6, 1 / self.std, 0.0))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) * self.gain
+
+    def restore(self, x: Tensor) -> Tensor:
+        return x * self.std + self.mean
+
+
+class Descent(nn.Module):
+    """Adam on some parameters, whose moments travel in the owner's `state_dict`."""
+
+    def __init__(self, weights: Iterable[Tensor], rate: float, weight_decay: float = 0.0) -> None:
+        super().__init__()
+        self._weights = list(weights)
+        self._rate = rate
+        self._adam = torch.optim.Adam(self._weights, rate, weight_decay=weight_decay, fused=True)
+
+    def minimize(self, loss: Tensor) -> Tensor:
+        """Take one step. Other networks that the loss passed through are left untouched."""
+        self._adam.zero_grad()
+        loss.backward(inputs=self._weights)
+        self._adam.step()
+        return loss.detach()
+
+    def scale_rate(self, factor: float) -> None:
+        self._adam.param_groups[0]["lr"] = factor * self._rate
+
+    def get_extra_state(self) -> dict:
+        return self._adam.state_dict()
+
+    def set_extra_state(self, state: dict) -> None:
+        self._adam.load_state_dict(state)

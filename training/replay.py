@@ -1,0 +1,44 @@
+"""A ring buffer of named rows."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+Batch = dict[str, Tensor]
+
+
+class Replay(nn.Module):
+    """Holds the latest `capacity` rows. They travel in the owner's `state_dict`."""
+
+    def __init__(self, capacity: int, widths: Mapping[str, int]) -> None:
+        super().__init__()
+        self._widths = dict(widths)
+        # One table, so that a sample is one gather.
+        self._rows = torch.empty(capacity, sum(widths.values()))
+        self._added = 0
+
+    def __len__(self) -> int:
+        return min(self._added, len(self._rows))
+
+    def add(self, **columns: Tensor) -> None:
+        rows = torch.cat([columns[name] for name in self._widths], dim=1)[-len(self._rows) :]
+        self._rows[(self._added + torch.arange(len(rows))) % len(self._rows)] = rows
+        self._added += len(rows)
+
+    def sample(self, size: int) -> Batch:
+        return self._name(self._rows[torch.randint(len(self), (size,))])
+
+    def everything(self) -> Batch:
+        return self._name(self._rows[: len(self)])
+
+    def _name(self, rows: Tensor) -> Batch:
+        return dict(zip(self._widths, rows.split(list(self._widths.values()), 1), strict=True))
+
+    def get_extra_state(self) -> dict:
+        # Saving a view would write the whole table.
+        return {"rows": self._rows[: len(self)].clone(), "added": self._added}
+
+    def set_extra_state(self, state: dict) -> None:
+        self._added = state["added"]
+        self._rows[: len(self)] = state["rows"]
