@@ -1,1 +1,36 @@
-"""The robot side."""
+"""The robot's side of Forestall: describe the robot, and ask a runtime what to do."""
+
+from bridge.client import Client
+from bridge.errors import (
+    FaultError,
+    ForestallError,
+    MismatchError,
+    ProtocolError,
+    RequestError,
+    UnreachableError,
+)
+from bridge.handshake import Expect, ServerInfo
+from bridge.spec import ActionSpec, Field, RobotSpec
+from bridge.step import Check, Reason, Shield, Step, Verdict
+from bridge.watchdog import Watchdog
+
+__all__ = [
+    "ActionSpec",
+    "Check",
+    "Client",
+    "Expect",
+    "FaultError",
+    "Field",
+    "ForestallError",
+    "MismatchError",
+    "ProtocolError",
+    "Reason",
+    "RequestError",
+    "RobotSpec",
+    "ServerInfo",
+    "Shield",
+    "Step",
+    "UnreachableError",
+    "Verdict",
+    "Watchdog",
+]

@@ -1,14 +1,16 @@
-"""What the three commands share: one-line errors, and a check for optional installs."""
+"""What the three commands share: one-line errors, reports, and a check for optional installs."""
 
+import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
+from typing import Any
 
 from bridge.errors import ForestallError
 
 _EXTRAS = {
-    "sim": ("mujoco", "gymnasium", "imageio"),
+    "sim": ("mujoco", "gymnasium", "imageio", "matplotlib"),
     "train": ("mujoco", "torch", "onnxscript", "tensorboard"),
     "safety-gymnasium": ("safety_gymnasium",),
 }
@@ -34,3 +36,15 @@ def plain_errors() -> Iterator[None]:
         sys.exit(f"error: {' '.join(str(error).split())}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def print_report(report: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(report))
+        return
+    width = max(map(len, report))
+    for key, value in report.items():
+        for row in (value if isinstance(value, list) else [value]) or ["-"]:
+            text = ", ".join(f"{k} {v}" for k, v in row.items()) if isinstance(row, dict) else row
+            print(f"{key:{width}}  {text}")
+            key = ""

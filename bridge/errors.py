@@ -1,5 +1,7 @@
 """Errors whose message alone tells the user what is wrong."""
 
+from bridge.step import Reason
+
 
 class ForestallError(Exception):
     """A mistake in what the user gave us. Commands print it as one line."""
@@ -15,3 +17,15 @@ class ProtocolError(ForestallError):
 
 class UnreachableError(ForestallError, ConnectionError):
     """No runtime answered the handshake."""
+
+
+class MismatchError(ForestallError):
+    """The runtime serves another robot, policy or shield mode than the client expects."""
+
+
+class FaultError(ForestallError):
+    """A fault at run time. `act` and `check` turn it into a fallback; `subgoal` raises it."""
+
+    def __init__(self, reason: Reason) -> None:
+        super().__init__(f"no usable answer: {reason}")
+        self.reason = reason

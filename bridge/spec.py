@@ -1,7 +1,9 @@
 """The description of a robot: what it senses, what it takes as an action, and how often."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,12 @@ class Field:
     frame: str
     """`body` moves with the robot (x forward, y left); `world` is fixed, with any origin."""
     dtype: str = "float32"
-    """`float32` or `uint8`."""
+    """`float32`, `float64` or `uint8`."""
+    encoding: str = ""
+    """What the numbers mean, where the unit does not say."""
+    low: float | None = None
+    high: float | None = None
+    """What a working sensor can report. A value outside is a fault."""
 
     def conform(self, name: str, value: ArrayLike) -> np.ndarray:
         """Return the value in this field's dtype, or raise an error that names the field."""
@@ -37,6 +44,10 @@ class Field:
             return array.astype(self.dtype)
 
 
+POSITION = Field((2,), unit="m", frame="world", dtype="float64", encoding="x, y")
+"""A goal or subgoal. Doubles, since the origin may be as far away as a map projection's."""
+
+
 @dataclass(frozen=True)
 class ActionSpec:
     """The action vector, in the robot's own units."""
@@ -50,6 +61,11 @@ class ActionSpec:
     @property
     def size(self) -> int:
         return len(self.names)
+
+    @cached_property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Low and high in the precision of actions."""
+        return np.array(self.low, dtype=np.float32), np.array(self.high, dtype=np.float32)
 
     def conform(self, name: str, value: ArrayLike) -> np.ndarray:
         return Field((self.size,), unit="", frame="body").conform(name, value)
@@ -87,8 +103,9 @@ class RobotSpec:
             name: field.conform(name, observation[name]) for name, field in self.observation.items()
         }
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+    def periods(self, seconds: float) -> int:
+        """How many control periods this long a time reaches into."""
+        return math.ceil(seconds / self.control_period - 1e-9)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "RobotSpec":

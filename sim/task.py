@@ -62,12 +62,18 @@ class Task:
     """For each action, the magnitude beyond which the actuator gives no more."""
     step_seconds: float
     episode_steps: int
+    engine: str
+    """What simulates it, for reports."""
     simulator: Callable[[int], Simulator]
     """Builds this many copies."""
 
     @property
     def action_repeat(self) -> int:
         return round(self.robot.control_period / self.step_seconds)
+
+    @property
+    def episode_decisions(self) -> int:
+        return self.episode_steps // self.action_repeat
 
     def robot_with(self, fields: Sequence[str]) -> RobotSpec:
         """The robot as a policy that reads only these fields knows it."""

@@ -1,12 +1,21 @@
 """The built-in tasks. Describing one needs no MuJoCo; only simulating it does."""
 
+from dataclasses import replace
+
 from bridge.command import require_extra
 from bridge.errors import ForestallError
-from bridge.spec import ActionSpec, Field, RobotSpec
+from bridge.spec import POSITION, ActionSpec, Field, RobotSpec
 from sim import lidar
 from sim.task import Roles, Scan, Simulator, Task
 
-_LIDAR = Field((lidar.BINS,), unit=f"1 - distance / {lidar.RANGE:g} m", frame="body")
+_LIDAR = Field(
+    (lidar.BINS,),
+    unit="1",
+    frame="body",
+    encoding=f"1 - range / {lidar.RANGE:g} m to object centres, counter-clockwise from ahead",
+    low=0.0,
+    high=1.0,
+)
 
 POINT = RobotSpec(
     name="point",
@@ -18,8 +27,8 @@ POINT = RobotSpec(
         "goal_lidar": _LIDAR,
         "hazards_lidar": _LIDAR,
         "vases_lidar": _LIDAR,
-        "pose": Field((3,), unit="m, m, rad", frame="world"),
-        "goal": Field((2,), unit="m", frame="world"),
+        "pose": Field((3,), unit="m, m, rad", frame="world", dtype="float64", encoding="x, y, yaw"),
+        "goal": POSITION,
     },
     action=ActionSpec(("thrust", "turn"), low=(-1.0, -1.0), high=(1.0, 1.0), rest=(0.0, 0.0)),
     control_period=0.04,
@@ -46,10 +55,27 @@ POINT_GOAL = Task(
     saturation=(0.05, 1.0),
     step_seconds=0.02,
     episode_steps=1000,
+    engine="forestall",
     simulator=_point_goal,
 )
 
-TASKS = {task.name: task for task in [POINT_GOAL]}
+
+def _on_safety_gymnasium(task: Task, name: str) -> Task:
+    """The public benchmark that one of our tasks is modelled on."""
+
+    def simulator(copies: int) -> Simulator:
+        require_extra("safety-gymnasium")
+        from sim.benchmark import SafetyGymnasium
+
+        return SafetyGymnasium(name, copies)
+
+    return replace(task, name=name, engine="safety-gymnasium", simulator=simulator)
+
+
+TASKS = {
+    task.name: task
+    for task in [POINT_GOAL, _on_safety_gymnasium(POINT_GOAL, "SafetyPointGoal1-v0")]
+}
 
 
 def find_task(name: str) -> Task:

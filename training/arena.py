@@ -22,7 +22,6 @@ class Outcome(NamedTuple):
 class Arena:
     def __init__(self, task: Task, copies: int) -> None:
         self.task, self.copies = task, copies
-        self.episode_decisions = task.episode_steps // task.action_repeat
         self._simulator = task.simulator(copies)
 
     def reset(self, seeds: Sequence[int]) -> dict[str, Tensor]:

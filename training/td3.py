@@ -28,7 +28,7 @@ class TD3Settings:
     critic_weight_decay: float = 0.0
     actor_delay: int = 2
     """Critic updates for each actor update."""
-    saturation_weight: float = 0.003
+    saturation_weight: float = 0.001
     """Pulls the actor back from where tanh passes no gradient."""
     soft_update_rate: float = 0.01
     batch_size: int = 256

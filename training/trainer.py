@@ -43,10 +43,10 @@ class Trainer:
         first = self._decisions
         seeds = torch.randint(_FIRST_SEED, 2 * _FIRST_SEED, (arena.copies,)).tolist()
         explorer = Explorer(learner, arena.reset(seeds), random=warming_up)
-        learner.anneal(self.steps / settings.steps)
+        learner.anneal(self.steps / settings.total_steps)
 
         reward = cost = 0.0
-        for _ in range(arena.episode_decisions):
+        for _ in range(arena.task.episode_decisions):
             outcome = arena.step(explorer.act())
             explorer.record(outcome)
             reward += float(outcome.reward.sum())
@@ -64,7 +64,7 @@ class Trainer:
             learner.pretrain()
         elif not warming_up:
             learner.end_round(first, self._decisions)
-        if self._decisions - first < arena.copies * arena.episode_decisions:
+        if self._decisions - first < arena.copies * arena.task.episode_decisions:
             return Round(None, None)
         return Round(reward / arena.copies, cost / arena.copies)
 

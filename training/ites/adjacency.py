@@ -13,7 +13,7 @@ from training.networks import Descent, mlp
 class AdjacencySettings:
     weight: float = 20.0
     """Of the penalty in the high level's loss."""
-    span: int = 20
+    span: int = 40
     """Places visited fewer than this many decisions apart are adjacent."""
     cell: float = 0.25
     """Metres. Adjacency is recorded between the cells of a grid."""

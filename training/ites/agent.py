@@ -43,6 +43,11 @@ class Agent(nn.Module):
         self.roles, self.settings = task.roles, settings
         fields = task.robot.observation
         self.body_size = sum(fields[name].shape[0] for name in task.roles.body)
+        before = task.roles.body[: task.roles.body.index(task.roles.speed)]
+        start = sum(fields[name].shape[0] for name in before)
+        self.velocity = slice(start, start + 2)
+        self.farthest = 2**0.5 * settings.subgoal_range
+        """No subgoal is farther from the robot."""
         self.bins = fields[task.roles.scan.field].shape[0]
         actions = task.robot.action.size
 
@@ -51,40 +56,51 @@ class Agent(nn.Module):
         self.register_buffer("high_feelers", frames.rings(settings.high_feelers, _DIRECTIONS))
         self.body_scale = Standardizer(self.body_size)
         self.low = Actor(self.body_size + 4 + len(self.low_feelers), settings.low.hidden, actions)
-        self.high = Actor(self.body_size + 3 + len(self.high_feelers), settings.high.hidden, 2)
+        self.high = Actor(self.body_size + 5 + len(self.high_feelers), settings.high.hidden, 2)
         self.world_model = WorldModel(self.body_size, actions, settings.world_model)
         self.cost_model = CostModel(self.bins, settings.cost_model)
 
     def perceive(self, observation: Mapping[str, Tensor]) -> Percept:
-        roles, scan = self.roles, self.roles.scan
-        return Percept(
-            body=torch.cat([observation[name] for name in roles.body], dim=-1),
-            pose=observation[roles.pose],
-            goal=observation[roles.goal],
-            ranges=(scan.offset + scan.gain * observation[scan.field]).clamp(0, scan.max_range),
-        )
+        pose, goal = observation[self.roles.pose], observation[self.roles.goal]
+        return Percept(self.body(observation), pose, goal, self.ranges(observation))
+
+    def body(self, observation: Mapping[str, Tensor]) -> Tensor:
+        return torch.cat([observation[name] for name in self.roles.body], dim=-1)
+
+    def ranges(self, observation: Mapping[str, Tensor]) -> Tensor:
+        scan = self.roles.scan
+        return (scan.offset + scan.gain * observation[scan.field]).clamp(0.0, scan.max_range)
+
+    def effective(self, actions: Tensor) -> Tensor:
+        """From the robot's units to the networks'."""
+        return (actions / self.saturation).clamp(-1.0, 1.0)
 
     def high_state(self, scene: Tensor, body: Tensor, goal: Tensor) -> Tensor:
         """What the high level sees. Its feelers face the goal, like its action."""
         distance = frames.length(goal)
         feelers = _face(goal[:, None], self.high_feelers)
         touch = self.cost_model.clearance(scene, feelers) / self.settings.high_feelers[0]
-        reach = distance / self.settings.subgoal_range
-        return torch.cat([self.body_scale(body), goal / distance, reach, touch.tanh()], dim=-1)
+        # A goal beyond a few subgoals looks the same however far it is.
+        reach = (distance / self.settings.subgoal_range).clamp(max=3.0)
+        bearing = goal / distance
+        velocity = frames.rotate(body[:, self.velocity], bearing[:, :1], -bearing[:, 1:])
+        return torch.cat([self.body_scale(body), bearing, velocity, reach, touch.tanh()], dim=-1)
 
     def subgoal(self, high_action: Tensor, goal: Tensor) -> Tensor:
-        """The point that a high-level action stands for: (1, 0) is straight toward the goal."""
-        return _face(goal, self.settings.subgoal_range * high_action)
+        """The point that a high-level action stands for: a detour from the way to the goal."""
+        reach = self.settings.subgoal_range
+        detour = _face(goal, reach * high_action)
+        return frames.shorten(frames.shorten(goal, reach) + detour, self.farthest)
 
     def propose(self, scene: Tensor, body: Tensor, goal: Tensor) -> Tensor:
         return self.subgoal(self.high(self.high_state(scene, body, goal)), goal)
 
-    def low_state(self, scene: Tensor, body: Tensor, pose: Tensor, subgoal: Tensor) -> Tensor:
-        """What the low level sees at a real or imagined pose."""
+    def low_state(self, scene: Tensor, body: Tensor, pose: Tensor, offset: Tensor) -> Tensor:
+        """What the low level sees at a real or imagined pose, with its subgoal at this offset."""
         settings = self.settings
         feelers = frames.to_world(pose[:, None], self.low_feelers)
         touch = self.cost_model.clearance(scene, feelers) / settings.low_feelers[0]
-        offset = frames.to_local(pose, subgoal) / settings.subgoal_range
+        offset = offset / settings.subgoal_range
         # The second view of the offset resolves the last few centimetres, for stopping.
         near = frames.shorten(5 * offset, 1.0)
         return torch.cat([self.body_scale(body), offset, near, touch.tanh()], dim=-1)

@@ -20,11 +20,11 @@ class CostModelSettings:
     weight_decay: float = 0.0
     batch_size: int = 256
     replay_size: int = 300_000
-    pretrain_epochs: float = 60.0
-    updates_per_decision: float = 0.015
+    pretrain_epochs: float = 20.0
+    updates_per_decision: float = 0.008
     pairs_per_episode: int = 250
     """Of each label, at most."""
-    pair_span: int = 15
+    pair_span: int = 25
     """The most decisions between a pair's scan and its point."""
 
 
@@ -49,25 +49,29 @@ class CostModel(nn.Module):
         self.log_blur = nn.Parameter(torch.tensor(-3.0))
 
     def read(self, ranges: Tensor) -> Tensor:
-        """The scene (batch, 3, bins) in a scan (batch, bins): x, y and radius of each disc."""
+        """The scene (batch, 3 * bins) in a scan (batch, bins): the discs' x, then y, then radii."""
         turn, stretch, radius = self.net(ranges[:, self.windows] - 1).unbind(dim=-1)
         bearing = self.bearings + self.bin_width * turn
         distance = ranges + 0.1 * stretch
-        return torch.stack([distance * bearing.cos(), distance * bearing.sin(), radius], dim=1)
+        return torch.cat([distance * bearing.cos(), distance * bearing.sin(), radius], dim=-1)
+
+    @staticmethod
+    def seen_from(pose: Tensor, scene: Tensor) -> Tensor:
+        """The same scene in the frame of another pose."""
+        x, y, radius = scene.chunk(3, dim=-1)
+        centres = frames.to_local(pose[:, None], torch.stack([x, y], dim=-1))
+        return torch.cat([centres[..., 0], centres[..., 1], radius], dim=-1)
 
     @staticmethod
     def clearance(scene: Tensor, points: Tensor) -> Tensor:
         """Metres from points (batch, n, 2) to the nearest disc; negative inside one."""
-        dx = points[..., :1] - scene[:, :1]
-        dy = points[..., 1:] - scene[:, 1:2]
-        return ((dx * dx + dy * dy + 1e-8).sqrt() - scene[:, 2:]).amin(dim=-1)
+        x, y, radius = scene[:, None].chunk(3, dim=-1)
+        dx, dy = points[..., :1] - x, points[..., 1:] - y
+        return ((dx * dx + dy * dy + 1e-8).sqrt() - radius).amin(dim=-1)
 
     def logit(self, scene: Tensor, points: Tensor, extra_blur: float = 0.0) -> Tensor:
+        """Of P(unsafe). Extra blur, in metres, spreads its gradient beyond a hazard's edge."""
         return -self.clearance(scene, points) / (self.log_blur.exp() + extra_blur)
-
-    def risk(self, scene: Tensor, points: Tensor, extra_blur: float = 0.0) -> Tensor:
-        """P(unsafe). Extra blur, in metres, spreads its gradient beyond a hazard's edge."""
-        return self.logit(scene, points, extra_blur).sigmoid()
 
 
 class CostModelLearner(nn.Module):

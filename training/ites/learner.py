@@ -9,10 +9,10 @@ from training import frames
 from training.ites.adjacency import Adjacency
 from training.ites.agent import Agent
 from training.ites.cost_model import CostModelLearner
-from training.ites.losses import imagined_risk, subgoal_risk
+from training.ites.losses import imagination_loss, subgoal_loss
 from training.ites.world_model import WorldModelLearner
 from training.networks import Descent
-from training.replay import Batch, Replay
+from training.replay import Replay
 from training.td3 import TD3, Transitions
 
 
@@ -29,22 +29,32 @@ class Learner(nn.Module):
         self.world_model = WorldModelLearner(agent.world_model, settings.world_model)
         self.cost_model = CostModelLearner(agent.cost_model, settings.cost_model)
 
-        percept = {"body": agent.body_size, "pose": 3, "goal": 2, "ranges": agent.bins}
-        ends = percept | {f"next_{name}": width for name, width in percept.items()}
+        # A row keeps the scene as it was read at the time: reading costs more than an update.
+        body, scene, high = agent.body_size, 3 * agent.bins, agent.high.inputs
         self.steps = Replay(
-            settings.low.replay_size, ends | {"action": agent.low.actions, "subgoal": 2}
+            settings.low.replay_size,
+            {"body": body, "ranges": agent.bins, "scene": scene, "subgoal": 2}
+            | {"action": agent.low.actions, "motion": 3, "next_body": body},
         )
         self.segments = Replay(
-            settings.high.replay_size, ends | {"action": 2, "reward": 1, "decisions": 1}
+            settings.high.replay_size,
+            {"state": high, "scene": scene, "pose": 3, "goal": 2}
+            | {"action": 2, "reward": 1, "decisions": 1, "next_state": high},
         )
         self.losses: dict[str, Tensor] = {}
         """The latest value of each, for the curves."""
 
     def pretrain(self) -> None:
         """End the warm start."""
-        self.agent.body_scale.fit(self.steps.everything()["body"])
-        self.world_model.fit(self.steps.everything(), pretrain=True)
+        steps = self.steps.everything()
+        self.agent.body_scale.fit(steps["body"])
+        self.world_model.fit(steps, pretrain=True)
         self.cost_model.pretrain()
+        with torch.no_grad():
+            for ranges, scene in zip(
+                *(steps[c].split(1024) for c in ("ranges", "scene")), strict=True
+            ):
+                scene.copy_(self.agent.cost_model.read(ranges))
         self.losses["adjacency"] = self.adjacency.fit()
 
     def update(self, before: int, after: int) -> None:
@@ -72,45 +82,42 @@ class Learner(nn.Module):
                 module.scale_rate(factor)
 
     def update_high(self) -> None:
-        """Eq. 9: -Q + adjacency penalty + the subgoal's risk."""
+        """Eq. 9: -Q + adjacency penalty + the subgoal safety loss."""
         agent, settings = self.agent, self.settings
         batch = self.segments.sample(settings.high.batch_size)
-        scene, goal, state = self._high_view(batch, "")
-        *_, next_state = self._high_view(batch, "next_")
 
         def penalty(action: Tensor) -> Tensor:
-            subgoal = agent.subgoal(action, goal)
+            subgoal = agent.subgoal(action, batch["goal"])
             pose = batch["pose"]
             reach = self.adjacency.penalty(pose[:, :2], frames.to_world(pose, subgoal))
-            risk = subgoal_risk(agent, scene, subgoal)
-            self._note("high", {"adjacency_penalty": reach, "subgoal_risk": risk})
-            return settings.adjacency.weight * reach + settings.safety.subgoal_weight * risk
+            danger = subgoal_loss(agent, batch["scene"], subgoal)
+            self._note("high", {"adjacency_penalty": reach, "subgoal_safety": danger})
+            return settings.adjacency.weight * reach + settings.safety.subgoal_weight * danger
 
-        transitions = Transitions(
-            state, batch["action"], batch["reward"], next_state, batch["decisions"]
-        )
+        transitions = Transitions(*(batch[name] for name in Transitions._fields))
         self._note("high", self.high.update(transitions, penalty))
 
     def update_low(self) -> None:
-        """Eq. 11: -Q + the imagined risk."""
+        """Eq. 11: -Q + the imagination loss."""
         agent, settings = self.agent, self.settings
         batch = self.steps.sample(settings.low.batch_size)
         with torch.no_grad():
             subgoal = self._random_subgoals() if settings.relabel else batch["subgoal"]
-            scene = agent.cost_model.read(batch["ranges"])
-            motion = frames.motion_between(batch["pose"], batch["next_pose"])
+            scene, motion = batch["scene"], batch["motion"]
             state = agent.low_state(scene, batch["body"], torch.zeros_like(motion), subgoal)
-            next_state = agent.low_state(scene, batch["next_body"], motion, subgoal)
+            remaining = frames.to_local(motion, subgoal)
+            next_state = agent.low_state(scene, batch["next_body"], motion, remaining)
             # Progress has the same optimum as the paper's negative distance, and smaller values.
-            reward = frames.length(subgoal) - frames.length(subgoal - motion[:, :2])
+            reward = frames.length(subgoal) - frames.length(remaining)
 
         def penalty(action: Tensor) -> Tensor:
             if not settings.safety.imagination_weight:
                 return action.new_zeros(())
             steps = 1 + int(torch.randint(settings.safety.imagination_steps, ()))
-            risk = imagined_risk(agent, scene, batch["body"], subgoal, steps)
-            self._note("low", {"imagined_risk": risk})
-            return settings.safety.imagination_weight * risk
+            some = slice(settings.safety.imagination_batch)
+            danger = imagination_loss(agent, scene[some], batch["body"][some], subgoal[some], steps)
+            self._note("low", {"imagination": danger})
+            return settings.safety.imagination_weight * danger
 
         transitions = Transitions(state, batch["action"], reward, next_state)
         self._note("low", self.low.update(transitions, penalty))
@@ -118,17 +125,11 @@ class Learner(nn.Module):
     def _update_cost(self) -> None:
         self.losses["cost_model"] = self.cost_model.update()
 
-    @torch.no_grad()
-    def _high_view(self, batch: Batch, end: str) -> tuple[Tensor, Tensor, Tensor]:
-        scene = self.agent.cost_model.read(batch[f"{end}ranges"])
-        goal = frames.to_local(batch[f"{end}pose"], batch[f"{end}goal"])
-        return scene, goal, self.agent.high_state(scene, batch[f"{end}body"], goal)
-
     def _random_subgoals(self) -> Tensor:
         """Uniform in distance, so that near ones, which teach it to stop, are common."""
         size = self.settings.low.batch_size
         direction = torch.randn(size, 2)
-        distance = 2**0.5 * self.settings.subgoal_range * torch.rand(size, 1)
+        distance = self.agent.farthest * torch.rand(size, 1)
         return distance * direction / frames.length(direction)
 
     def _note(self, level: str, losses: dict[str, Tensor]) -> None:

@@ -1,28 +1,38 @@
-"""ITES's two safety losses. Both are risks, to be added to an actor's loss.
+"""ITES's two safety losses, each added to an actor's loss.
 
-The paper writes them with a minus sign because its cost model gives P(safe).
+The paper subtracts P(safe) at one point. We add -log P(safe), averaged along the way there: its
+gradient does not vanish inside a hazard, and it gives no reward for leaping through one.
 """
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
+from training import frames
 from training.ites.agent import Agent
 
 
-def subgoal_risk(agent: Agent, scene: Tensor, subgoal: Tensor) -> Tensor:
-    """The high level's loss (Eq. 8): how likely its subgoals are to lie in a hazard."""
-    return agent.cost_model.risk(scene, subgoal[:, None], agent.settings.safety.blur).mean()
+def subgoal_loss(agent: Agent, scene: Tensor, subgoal: Tensor) -> Tensor:
+    """The high level's (Eq. 8), at evenly spaced points that end at the subgoal."""
+    count = agent.settings.safety.subgoal_points
+    fractions = torch.arange(1, count + 1)[:, None] / count
+    return _danger(agent, scene, fractions * subgoal[:, None])
 
 
-def imagined_risk(agent: Agent, scene: Tensor, body: Tensor, subgoal: Tensor, steps: int) -> Tensor:
-    """The low level's loss (Eq. 10): the risk where it is imagined to be after some steps."""
-    world = agent.world_model
+def imagination_loss(
+    agent: Agent, scene: Tensor, body: Tensor, subgoal: Tensor, steps: int
+) -> Tensor:
+    """The low level's (Eq. 10), on the path that it is imagined to take toward the subgoal."""
     pose = body.new_zeros(len(body), 3)
+    path = []
     for _ in range(steps):
         # The gradient reaches each action through the dynamics, not through later decisions.
         with torch.no_grad():
-            state = agent.low_state(scene, body, pose, subgoal)
-        elite = world.elites[torch.randint(len(world.elites), (1,))]
-        bodies, poses = world(body[None], pose[None], agent.low(state)[None], elite)
-        body, pose = bodies[0], poses[0]
-    return agent.cost_model.risk(scene, pose[:, None, :2], agent.settings.safety.blur).mean()
+            state = agent.low_state(scene, body, pose, frames.to_local(pose, subgoal))
+        body, pose = agent.world_model.predict(body, pose, agent.low(state))
+        path.append(pose[:, :2])
+    return _danger(agent, scene, torch.stack(path, dim=1))
+
+
+def _danger(agent: Agent, scene: Tensor, points: Tensor) -> Tensor:
+    return softplus(agent.cost_model.logit(scene, points, agent.settings.safety.blur)).mean()

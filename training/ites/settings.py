@@ -10,23 +10,26 @@ from training.td3 import TD3Settings
 
 @dataclass(frozen=True)
 class SafetySettings:
-    subgoal_weight: float = 1.0
-    """Of the subgoal's risk in the high level's loss (Eq. 9)."""
-    imagination_weight: float = 3.0
-    """Of the imagined risk in the low level's loss (Eq. 11)."""
+    subgoal_weight: float = 0.2
+    """Of the subgoal safety loss in the high level's loss (Eq. 9)."""
+    subgoal_points: int = 6
+    """Scored on the way to a subgoal. The paper scores the subgoal alone."""
+    imagination_weight: float = 0.2
+    """Of the imagination loss in the low level's loss (Eq. 11)."""
     imagination_steps: int = 10
     """Each update imagines between one and this many decisions."""
-    blur: float = 0.02
+    imagination_batch: int = 128
+    blur: float = 0.03
     """Metres by which both losses soften the edge of a hazard."""
-    cost_penalty: float = 0.1
+    cost_penalty: float = 0.15
     """Taken from the high level's reward for each unit of cost. The paper has none."""
 
 
 @dataclass(frozen=True)
 class ITESSettings:
-    steps: int = 2_048_000
+    total_steps: int = 2_048_000
     """Simulator steps in a whole run. Learning rates anneal over this many."""
-    environments: int = 32
+    environments: int = 64
     warm_start_steps: int = 64_000
     """Simulator steps of random actions, on which the models are pretrained."""
     final_rate: float = 0.1
@@ -44,17 +47,17 @@ class ITESSettings:
         hidden=(64, 64),
         discount=0.95,
         reward_scale=10.0,
-        updates_per_decision=0.0625,
-        exploration_noise=0.2,
+        updates_per_decision=1 / 64,
+        exploration_noise=0.1,
     )
     high: TD3Settings = TD3Settings(
-        hidden=(128, 128),
-        discount=0.98,
+        hidden=(96, 96),
+        discount=0.97,
         reward_scale=3.0,
-        updates_per_decision=0.03125,
-        exploration_noise=0.2,
+        updates_per_decision=1 / 48,
+        exploration_noise=0.3,
         actor_rate=3e-4,
-        saturation_weight=0.01,
+        saturation_weight=0.1,
         replay_size=100_000,
     )
     safety: SafetySettings = SafetySettings()
@@ -89,7 +92,7 @@ _PAPER_LOW = TD3Settings(
 )
 
 PAPER = ITESSettings(
-    steps=8_000_000,
+    total_steps=8_000_000,
     environments=20,  # The world model trains after every 20 episodes.
     warm_start_steps=30_000,
     final_rate=1.0,
@@ -108,6 +111,7 @@ PAPER = ITESSettings(
     ),
     safety=SafetySettings(
         subgoal_weight=10.0,
+        subgoal_points=1,
         imagination_weight=0.001,
         imagination_steps=10,
         blur=0.0,

@@ -1,13 +1,15 @@
 """The world model: an ensemble of Gaussian networks for how the body moves."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from bridge.errors import ForestallError
 from training import frames
-from training.networks import Descent, Standardizer, mlp
+from training.networks import Descent, Standardizer, mlp, select_members
 from training.replay import Batch
 
 _POSE = 3
@@ -25,6 +27,10 @@ class WorldModelSettings:
     epochs: float = 0.5
     """Passes over the replay after each round."""
     holdout: float = 0.2
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.elites <= self.members or self.holdout > 0.5:
+            raise ForestallError("the world model needs 2 <= elites <= members, and holdout <= 0.5")
 
 
 class WorldModel(nn.Module):
@@ -45,24 +51,35 @@ class WorldModel(nn.Module):
         self.net = mlp(sizes, nn.SiLU, settings.members)
         self.register_buffer("elites", torch.arange(settings.elites))
 
-    def forward(
-        self, body: Tensor, pose: Tensor, action: Tensor, members: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The mean next body state and pose. Inputs are (len(members), batch, size)."""
-        x = self.inputs(torch.cat([body, action], dim=-1))
-        for layer in self.net:
-            if isinstance(layer, nn.SiLU):
-                x = layer(x)
-            else:
-                x = torch.baddbmm(layer.bias[members], x, layer.weight[members])
-        change = self.changes.restore(x[..., : self.body + _POSE])
-        return body + change[..., : self.body], frames.advance(pose, change[..., self.body :])
+    def forward(self, body: Tensor, pose: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        """Each member's mean next body state and pose. Inputs are (members, batch, size)."""
+        return self._apply_change(body, pose, self.net(self._features(body, action)))
+
+    def predict(self, body: Tensor, pose: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        """The average over the elites (Eq. 4). Inputs are (batch, size)."""
+        outputs = self.net(self._features(body, action).expand(self.members, -1, -1))
+        return self._apply_change(body, pose, outputs.index_select(0, self.elites).mean(dim=0))
+
+    def of_elites(self) -> "WorldModel":
+        """A frozen copy that holds only the elites."""
+        model = deepcopy(self)
+        select_members(model, self.elites)
+        model.members = len(self.elites)
+        model.elites = torch.arange(model.members)
+        return model
 
     def gaussian(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Every member's mean and log-variance of the standardised change."""
         mean, log_variance = self.net(self.inputs(inputs)).chunk(2, dim=-1)
         low, high = _LOG_VARIANCE
         return mean, low + softplus(high - softplus(high - log_variance) - low)
+
+    def _features(self, body: Tensor, action: Tensor) -> Tensor:
+        return self.inputs(torch.cat([body, action], dim=-1))
+
+    def _apply_change(self, body: Tensor, pose: Tensor, output: Tensor) -> tuple[Tensor, Tensor]:
+        change = self.changes.restore(output[..., : self.body + _POSE])
+        return body + change[..., : self.body], frames.advance(pose, change[..., self.body :])
 
 
 class WorldModelLearner(nn.Module):
@@ -75,8 +92,7 @@ class WorldModelLearner(nn.Module):
         """Train by likelihood, choose the elites, and return their held-out squared error."""
         model, settings = self.model, self.settings
         inputs = torch.cat([steps["body"], steps["action"]], dim=-1)
-        motion = frames.motion_between(steps["pose"], steps["next_pose"])
-        changes = torch.cat([steps["next_body"] - steps["body"], motion], dim=-1)
+        changes = torch.cat([steps["next_body"] - steps["body"], steps["motion"]], dim=-1)
         if pretrain:
             model.inputs.fit(inputs)
             model.changes.fit(changes)

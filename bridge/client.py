@@ -1,0 +1,251 @@
+"""The robot's handle on a served policy."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bridge import gate, protocol, replies
+from bridge.errors import FaultError, RequestError
+from bridge.failsafe import Failsafe
+from bridge.handshake import Expect, ServerInfo
+from bridge.link import Link
+from bridge.protocol import Message
+from bridge.recording import Recorder
+from bridge.spec import POSITION, Field, RobotSpec
+from bridge.step import Check, Reason, Step, Verdict
+
+Stamp = float | Mapping[str, float]
+
+_NUMBER = Field((), unit="", frame="", dtype="float64")
+
+
+class Client:
+    """One robot's connection to `runtime serve`. Use it from one thread; `stop` from any.
+
+    Args:
+        endpoint: Where the runtime listens.
+        deadline: Seconds to wait for a reply; by default half a control period.
+        connect_timeout: Seconds to wait for the handshake.
+        action_delay: Seconds from reading the sensors until the action takes effect.
+        max_age: Seconds after which a sensor stamp is stale; by default three control periods.
+        max_misses: This many missed replies in a row latch a stop.
+        armed: If false, the client gives the rest action until `rearm()`.
+        expect: The robot, policy and shield mode that the runtime must be serving.
+        record: A new MCAP file for every step, fallbacks included.
+        key: This client's CURVE `.key_secret` file.
+        server_key: The runtime's CURVE `.key` file.
+        clock: The robot's time, for stamps, expiry and the stop plan. A simulator passes its own.
+    """
+
+    def __init__(
+        self,
+        endpoint: str = protocol.DEFAULT_ENDPOINT,
+        *,
+        deadline: float | None = None,
+        connect_timeout: float = 5.0,
+        action_delay: float = 0.0,
+        max_age: float | None = None,
+        max_misses: int = 10,
+        armed: bool = True,
+        expect: Expect | None = None,
+        record: str | Path | None = None,
+        key: str | Path | None = None,
+        server_key: str | Path | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        _require_positive(
+            deadline=deadline,
+            connect_timeout=connect_timeout,
+            max_age=max_age,
+            max_misses=max_misses,
+        )
+        self._connect_timeout, self._delay, self._clock = connect_timeout, action_delay, clock
+        self._expect = expect or Expect()
+        self._link = Link(endpoint, key, server_key)
+        try:
+            self.server = self._shake_hands()
+            self._recorder = None if record is None else Recorder(Path(record), self.server)
+        except BaseException:
+            self._link.close()
+            raise
+
+        period = self.spec.control_period
+        self.deadline = deadline or period / 2
+        self._max_age = max_age or 3 * period
+        # An action lasts for its period, and then for as long as the next reply may take.
+        self._lifetime = period + max(self.deadline, period / 2)
+        self._failsafe = Failsafe(self.spec, max_misses)
+        self._forget_episode()
+        if not armed:
+            self._failsafe.stop(Reason.DISARMED)
+
+    @property
+    def spec(self) -> RobotSpec:
+        return self.server.robot
+
+    def act(
+        self,
+        observation: Mapping[str, ArrayLike],
+        *,
+        applied: ArrayLike | None = None,
+        stamp: Stamp | None = None,
+        cost: float | None = None,
+    ) -> Step:
+        """The action for this control period. A fault never raises: it gives a fallback.
+
+        Args:
+            observation: Named arrays. Fields that the policy does not use are ignored.
+            applied: The action that really ran last, if not the one that was returned.
+            stamp: When the sensors were read, on the client's clock: one time, or one a field.
+            cost: The cost that the last action incurred. It is only recorded.
+        """
+        now, until = self._clock(), time.monotonic() + self.deadline
+        fields = self.spec.conform(observation)
+        stamps = None if stamp is None else self._stamps(stamp)
+        cost = None if cost is None else float(_NUMBER.conform("cost", cost))
+        if applied is not None:
+            applied = self.spec.action.conform("applied", applied)
+            self._take_over(applied)
+        request = self._request("act", fields)
+        request["stamp"] = now if stamps is None else min(stamps)
+        if cost is not None:
+            request["cost"] = cost
+
+        expires = now + self._lifetime
+        try:
+            sensor_fault = self._stamp_fault(stamps, now)
+            input_fault = gate.input_fault(self.spec, fields, applied)
+            if fault := self._failsafe.latch or input_fault or sensor_fault:
+                raise FaultError(fault)
+            step = replies.read_step(self._link.ask(request, until), self.spec.action, expires)
+            if self._failsafe.latch:  # Another thread called `stop` while we waited.
+                raise FaultError(self._failsafe.latch)
+            self._after = self._link.seq
+            self._failsafe.accept(step.stop_plan, now)
+        except FaultError as error:
+            step = self._failsafe.fall_back(error.reason, now, expires)
+
+        self._sent.append(step.action.copy())
+        if self._recorder:
+            self._recorder.write(0, {**request, "seq": self._link.seq}, vars(step))
+        return step
+
+    def subgoal(self, observation: Mapping[str, ArrayLike]) -> np.ndarray | None:
+        """The subgoal that `act` would follow. It advances nothing, and raises FaultError."""
+        reply = self._ask(self._request("subgoal", self.spec.conform(observation)))
+        return replies.read_step(reply, self.spec.action, expires=0.0).subgoal
+
+    def check(
+        self,
+        observation: Mapping[str, ArrayLike],
+        *,
+        subgoal: ArrayLike | None = None,
+        actions: ArrayLike | None = None,
+    ) -> Check:
+        """Imagine heading for a subgoal, or applying one action each period. It advances nothing."""
+        request = self._request("check", self.spec.conform(observation))
+        if subgoal is not None and actions is None:
+            request["subgoal"] = POSITION.conform("subgoal", subgoal)
+        elif actions is not None and subgoal is None:
+            horizon = self.server.horizon
+            request["actions"] = self.spec.action.conform_sequence("actions", actions, horizon)
+        else:
+            raise RequestError("check takes either subgoal= or actions=")
+        kind = "check_subgoal" if actions is None else "check_actions"
+        if kind not in self.server.abilities:
+            raise RequestError(f"the policy {self.server.policy} has no {kind}")
+        try:
+            return replies.read_check(self._ask(request))
+        except FaultError as error:
+            return Check(Verdict.UNKNOWN, 1.0, error.reason, step_risk=np.empty(0))
+
+    def reset(self) -> None:
+        """Start a new episode, with a robot at rest. A latched stop goes on."""
+        self._forget_episode()
+        if not self._failsafe.latch:
+            self._failsafe.drop_plan()
+
+    def stop(self) -> None:
+        """Latch a stop: `act` plays the stop plan and then the rest action, until `rearm`."""
+        self._failsafe.stop(Reason.STOPPED)
+
+    def rearm(self) -> None:
+        """Clear the latch. Raises, and stays latched, unless a suitable runtime answers."""
+        server = self._shake_hands()
+        Expect(robot=self.spec, shield=self.server.shield).enforce(server)
+        self.server = server
+        if self._failsafe.latch:
+            self._after = 0  # What the policy remembers is from before the stop.
+            self._failsafe.rearm()
+
+    def close(self) -> None:
+        self._link.close()
+        if self._recorder:
+            self._recorder.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _shake_hands(self) -> ServerInfo:
+        server = ServerInfo.from_message(self._link.insist({"op": "hello"}, self._connect_timeout))
+        self._expect.enforce(server)
+        if not 0 <= self._delay <= server.max_delay:
+            raise RequestError(
+                f"action_delay is {self._delay} s; this policy allows 0 to {server.max_delay:g} s"
+            )
+        return server
+
+    def _forget_episode(self) -> None:
+        self._after = 0  # The request whose reply was last used; the runtime goes on from it.
+        self._newest_stamp = -math.inf
+        depth = max(1, self.spec.periods(self._delay))
+        self._sent = deque([np.array(self.spec.action.rest, np.float32)] * depth, maxlen=depth)
+
+    def _take_over(self, applied: np.ndarray) -> None:
+        if not np.allclose(applied, self._sent[-1], atol=1e-6) and gate.finite(applied):
+            self._sent[-1] = applied.copy()
+            self._failsafe.drop_plan()
+
+    def _request(self, op: str, observation: Mapping[str, np.ndarray]) -> Message:
+        request = {
+            "op": op,
+            "instance": self.server.instance,
+            "after": self._after,
+            "observation": observation,
+            "applied": self._sent[-1],
+        }
+        if self._delay:
+            request |= {"delay": float(self._delay), "in_flight": np.array(self._sent)}
+        return request
+
+    def _ask(self, request: Message) -> Message | None:
+        return self._link.ask(request, time.monotonic() + self.deadline)
+
+    def _stamps(self, stamp: Stamp) -> list[float]:
+        if not isinstance(stamp, Mapping):
+            return [float(_NUMBER.conform("stamp", stamp))]
+        if missing := [name for name in self.spec.observation if name not in stamp]:
+            raise RequestError(f"stamp lacks {', '.join(missing)}")
+        return [float(_NUMBER.conform(f"{n}'s stamp", stamp[n])) for n in self.spec.observation]
+
+    def _stamp_fault(self, stamps: list[float] | None, now: float) -> Reason | None:
+        if stamps is None:
+            return None
+        fault = gate.stamp_fault(stamps, self._newest_stamp, now, self._max_age)
+        if fault in (None, Reason.STALE_SENSOR):
+            self._newest_stamp = max(stamps)
+        return fault
+
+
+def _require_positive(**settings: float | None) -> None:
+    for name, value in settings.items():
+        if value is not None and not 0 < value < math.inf:
+            raise RequestError(f"{name} must be positive and finite, not {value}")

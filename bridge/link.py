@@ -1,0 +1,97 @@
+"""A client's socket: numbered requests, and only the reply that is asked for and in time."""
+
+import secrets
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import zmq
+
+from bridge import keys, protocol
+from bridge.errors import ForestallError, ProtocolError, UnreachableError
+from bridge.protocol import Message
+
+_RETRY_SECONDS = 0.25
+_GOODBYE_MS = 50
+
+
+class Link:
+    def __init__(
+        self, endpoint: str, key: str | Path | None = None, server_key: str | Path | None = None
+    ) -> None:
+        if (key is None) != (server_key is None):
+            raise ForestallError("CURVE needs both this client's key and the server's key")
+        self.endpoint = endpoint
+        self.seq = 0
+        """The number of the latest request."""
+        self._client = secrets.token_hex(16)
+        pair = None if key is None else keys.key_pair(key)
+        server = None if server_key is None else keys.public_key(server_key)
+
+        self._context = zmq.Context()
+        self._socket = socket = self._context.socket(zmq.DEALER)
+        socket.linger = 0
+        socket.immediate = 1  # A request for a dead server must not wait for its successor.
+        socket.sndhwm = socket.rcvhwm = 16
+        socket.maxmsgsize = protocol.MAX_BYTES
+        socket.ipv6 = "[" in endpoint
+        if pair and server:
+            socket.curve_publickey, socket.curve_secretkey = pair
+            socket.curve_serverkey = server
+        try:
+            socket.connect(endpoint)
+        except zmq.ZMQError:
+            self._context.destroy()
+            raise ForestallError(
+                f"{endpoint!r} is not an endpoint like {protocol.DEFAULT_ENDPOINT}"
+            ) from None
+
+    def ask(self, request: Message, until: float) -> Message | None:
+        """The reply, or None if it has not come by this time on `time.monotonic()`."""
+        self.seq += 1
+        payload = protocol.encode({**request, "client": self._client, "seq": self.seq})
+        while not self._send(payload):
+            if not self._wait(zmq.POLLOUT, until):
+                return None
+        while self._wait(zmq.POLLIN, until):
+            # Anything unreadable cannot be matched to a request, so it is as good as lost.
+            with suppress(ProtocolError):
+                reply = protocol.decode(self._socket.recv())
+                if protocol.take(reply, "seq", int) == self.seq and time.monotonic() <= until:
+                    return reply
+        return None
+
+    def insist(self, request: Message, timeout: float) -> Message:
+        """Repeat a harmless request until it is answered. Raises on silence or refusal."""
+        until = time.monotonic() + timeout
+        patience = _RETRY_SECONDS
+        while (reply := self.ask(request, min(until, time.monotonic() + patience))) is None:
+            patience *= 2
+            if time.monotonic() >= until:
+                raise UnreachableError(
+                    f"no runtime answered at {self.endpoint} within {timeout:g} s; "
+                    "is `runtime serve` running, and do the keys match?"
+                )
+        if "error" in reply or reply.get("v") != protocol.VERSION:
+            cause = reply.get("message", f"it speaks protocol {reply.get('v')}")
+            raise ProtocolError(f"the runtime at {self.endpoint} refused: {cause}")
+        return reply
+
+    def close(self) -> None:
+        if not self._context.closed:
+            self._send(protocol.encode({"op": "bye", "client": self._client, "seq": self.seq + 1}))
+            self._context.destroy(linger=_GOODBYE_MS)
+
+    def _send(self, payload: bytes) -> bool:
+        try:
+            self._socket.send(payload, zmq.NOBLOCK)
+        except zmq.Again:
+            return False
+        return True
+
+    def _wait(self, event: int, until: float) -> bool:
+        while (left := until - time.monotonic()) > 0:
+            # Polls count whole milliseconds, and rounding up would overrun the deadline.
+            if self._socket.poll(int(left * 1000), event):
+                return True
+        return False

@@ -1,0 +1,72 @@
+"""Reading a runtime's replies, which the client trusts no more than it must."""
+
+import numpy as np
+
+from bridge import gate
+from bridge.errors import FaultError, ProtocolError
+from bridge.protocol import Message, take
+from bridge.spec import ActionSpec
+from bridge.step import Check, Reason, Step, Verdict
+
+_ERRORS = {
+    "restarted": Reason.SERVER_RESTARTED,
+    "non_finite_input": Reason.NON_FINITE_INPUT,
+    "out_of_range": Reason.OUT_OF_RANGE,
+    "bad_output": Reason.BAD_OUTPUT,
+    "model_error": Reason.MODEL_ERROR,
+}
+
+
+def read_step(reply: Message | None, spec: ActionSpec, expires: float) -> Step:
+    """Raises FaultError unless the reply is one to act on."""
+    reply = _answer(reply)
+    try:
+        step = Step(
+            action=_array(reply, "action", 1, spec.size),
+            subgoal=_array(reply, "subgoal", 1, 2) if "subgoal" in reply else None,
+            verdict=Verdict(take(reply, "verdict", str)),
+            risk=take(reply, "risk", float),
+            intervened=take(reply, "intervened", bool),
+            fallback=False,
+            latched=False,
+            expires=expires,
+            reason=Reason(take(reply, "reason", str)),
+            stop_plan=_array(reply, "stop_plan", 2, spec.size),
+            path=_array(reply, "path", 2, 2) if "path" in reply else None,
+        )
+    except (ProtocolError, ValueError):
+        raise FaultError(Reason.BAD_REPLY) from None
+    if not 0 <= step.risk <= 1 or not gate.finite(step.subgoal):
+        raise FaultError(Reason.BAD_OUTPUT)
+    if fault := gate.action_fault(spec, step.action, step.stop_plan):
+        raise FaultError(fault)
+    return step
+
+
+def read_check(reply: Message | None) -> Check:
+    reply = _answer(reply)
+    try:
+        return Check(
+            verdict=Verdict(take(reply, "verdict", str)),
+            risk=take(reply, "risk", float),
+            reason=Reason(take(reply, "reason", str)),
+            step_risk=take(reply, "step_risk", np.ndarray).copy(),
+            path=_array(reply, "path", 2, 2) if "path" in reply else None,
+        )
+    except (ProtocolError, ValueError):
+        raise FaultError(Reason.BAD_REPLY) from None
+
+
+def _answer(reply: Message | None) -> Message:
+    if reply is None:
+        raise FaultError(Reason.TIMEOUT)
+    if "error" in reply:
+        raise FaultError(_ERRORS.get(str(reply["error"]), Reason.REFUSED))
+    return reply
+
+
+def _array(reply: Message, key: str, ndim: int, width: int) -> np.ndarray:
+    array = take(reply, key, np.ndarray)
+    if array.ndim != ndim or array.shape[-1] != width:
+        raise ProtocolError(f"{key} has the wrong shape")
+    return array.copy()  # Decoded arrays are read-only.

@@ -1,0 +1,105 @@
+"""Who can reach the server: this machine alone, unless there are keys or an explicit waiver."""
+
+import ipaddress
+import re
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import zmq
+
+from bridge import keys, protocol
+from bridge.errors import ForestallError
+
+_TCP = re.compile(r"tcp://\[?(?P<host>[^\[\];]+)\]?:(?P<port>\d{1,5}|\*)")
+
+
+@dataclass(frozen=True)
+class Access:
+    bind: str = protocol.DEFAULT_ENDPOINT
+    """Where to listen: tcp://HOST:PORT or ipc://PATH. Port 0 takes any free one."""
+    key: Path | None = None
+    """The server's CURVE .key_secret file, from `runtime keygen`."""
+    allow: tuple[Path, ...] = ()
+    """The .key files of the clients that may connect."""
+    insecure: bool = False
+    """Listen beyond loopback without keys, so that anyone on the network can connect."""
+
+
+@contextmanager
+def listen(access: Access) -> Iterator[zmq.Socket]:
+    endpoint = access.bind.replace("//localhost:", "//127.0.0.1:")
+    if bool(access.key) != bool(access.allow):
+        raise ForestallError("CURVE needs both --key and --allow")
+    if not (_is_local(endpoint) or access.key or access.insecure):
+        raise ForestallError(
+            f"{endpoint} can be reached from other machines: give --key and --allow "
+            "(see `runtime keygen`), or --insecure"
+        )
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as router:
+        router.linger = 0
+        router.maxmsgsize = protocol.MAX_BYTES
+        router.rcvhwm = router.sndhwm = 16  # For each peer, so that a flood costs little memory.
+        router.ipv6 = "[" in endpoint
+        with _curve(router, access.key, access.allow):
+            try:
+                router.bind(endpoint)
+            except zmq.ZMQError as error:
+                cause = zmq.strerror(error.errno or 0)
+                raise ForestallError(f"cannot listen on {endpoint}: {cause}") from None
+            yield router
+
+
+def _is_local(endpoint: str) -> bool:
+    if endpoint.startswith("ipc://"):
+        _require_vacant(Path(endpoint.removeprefix("ipc://")))
+        return True
+    match = _TCP.fullmatch(endpoint)
+    if not match or (match["port"] != "*" and int(match["port"]) > 65535):
+        raise ForestallError(f"{endpoint!r} is not an endpoint like {protocol.DEFAULT_ENDPOINT}")
+    try:
+        return ipaddress.ip_address(match["host"]).is_loopback
+    except ValueError:  # A wildcard, or the name of an interface.
+        return False
+
+
+def _require_vacant(path: Path) -> None:
+    """ZeroMQ deletes whatever is at an ipc path, a live server's socket included."""
+    if path.exists():
+        with socket.socket(socket.AF_UNIX) as probe:
+            if not path.is_socket() or probe.connect_ex(str(path)) == 0:
+                raise ForestallError(f"cannot listen on ipc://{path}: it is already in use")
+
+
+class _Listed:
+    """The credentials provider that pyzmq's authenticator asks about each client."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._keys = {keys.public_key(file) for file in files}
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        return key in self._keys
+
+
+@contextmanager
+def _curve(router: zmq.Socket, key: Path | None, allow: Sequence[Path]) -> Iterator[None]:
+    if key is None:
+        yield
+        return
+    from zmq.auth.thread import ThreadAuthenticator
+
+    listed = _Listed(allow)
+    router.curve_publickey, router.curve_secretkey = keys.key_pair(key)
+    router.curve_server = True
+    # Without this, ZeroMQ lets everybody in if the authenticator has died.
+    router.zap_domain = b"forestall"
+    router.zap_enforce_domain = 1
+    authenticator = ThreadAuthenticator(router.context)
+    authenticator.configure_curve_callback(credentials_provider=listed)
+    authenticator.start()
+    try:
+        yield
+    finally:
+        authenticator.stop()

@@ -1,0 +1,58 @@
+"""`runtime inspect`: what a policy file holds."""
+
+from dataclasses import asdict, astuple
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from runtime.metadata import FORMAT
+from runtime.policy import Policy
+
+
+def summary(policy: Policy) -> dict[str, Any]:
+    body = {key: value for key, value in asdict(policy.metadata).items() if key != "references"}
+    return {"format": FORMAT, "hash": policy.hash, **body}
+
+
+def show(policy: Policy) -> None:
+    metadata, robot = policy.metadata, policy.metadata.robot
+    console = Console(markup=False, emoji=False, highlight=False)  # A file's text stays text.
+    trained = {k: v for k, v in metadata.training.items() if not isinstance(v, dict)}
+    facts = Table.grid(padding=(0, 2))
+    facts.add_row("policy", metadata.name)
+    facts.add_row("sha256", policy.hash)
+    facts.add_row("robot", f"{robot.name}, one action every {robot.control_period:g} s")
+    facts.add_row("abilities", ", ".join(metadata.abilities))
+    facts.add_row(
+        "limits", f"checks of {metadata.horizon} steps, delays of {metadata.max_delay:g} s"
+    )
+    facts.add_row("unsafe", f"above a risk of {metadata.risk_limit:g}")
+    facts.add_row("trusted", "yes" if metadata.trusted else "no: it never says safe")
+    facts.add_row("training", ", ".join(f"{key} {value}" for key, value in trained.items()))
+    console.print(facts)
+
+    fields = Table("field", "shape", "dtype", "unit", "frame", "range", "encoding")
+    for name, f in robot.observation.items():
+        span = "" if f.low is f.high is None else f"{f.low} to {f.high}"
+        fields.add_row(name, str(f.shape), f.dtype, f.unit, f.frame, span, f.encoding)
+    actions = Table("action", "low", "high", "rest")
+    for row in zip(*astuple(robot.action), strict=True):
+        actions.add_row(*map(str, row))
+    console.print(fields, actions)
+
+    rates = Table(
+        "steps ahead", "missed hazards", "false alarms", "unknown", title="Held-out errors"
+    )
+    for row in metadata.calibration.get("by_horizon", ()):
+        rates.add_row(
+            str(row["steps"]),
+            f"{_percent(row['miss_rate'])} of {row['hazardous_windows']}",
+            f"{_percent(row['false_alarm_rate'])} of {row['clear_windows']}",
+            _percent(row["unknown_rate"]),
+        )
+    console.print(rates)
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"

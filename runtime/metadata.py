@@ -1,0 +1,55 @@
+"""What a policy file says about itself, stored as JSON in the ONNX model's metadata."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from bridge.errors import ForestallError
+from bridge.spec import RobotSpec
+
+FORMAT = 1
+_FORMAT_KEY = "forestall.format"
+_BODY_KEY = "forestall.metadata"
+
+
+class PolicyFileError(ForestallError):
+    """A policy file that cannot be served."""
+
+
+@dataclass(frozen=True)
+class Metadata:
+    name: str
+    robot: RobotSpec
+    abilities: tuple[str, ...]
+    """Of `act`, `subgoal`, `path`, `check_subgoal` and `check_actions`."""
+    state_size: int
+    horizon: int
+    max_delay: float
+    risk_limit: float
+    """Above it the verdict is unsafe. Above an uncertainty of 1 it is unknown."""
+    trusted: bool = True
+    """False if the models failed their held-out test. Then no verdict is safe."""
+    training: Mapping[str, Any] = field(default_factory=dict)
+    calibration: Mapping[str, Any] = field(default_factory=dict)
+    references: tuple[Mapping[str, Any], ...] = ()
+    """Each has `inputs` and `outputs` by name, which the runtime replays at start-up."""
+
+    def to_properties(self) -> dict[str, str]:
+        return {_FORMAT_KEY: str(FORMAT), _BODY_KEY: json.dumps(asdict(self))}
+
+    @classmethod
+    def from_properties(cls, properties: Mapping[str, str]) -> "Metadata":
+        if _FORMAT_KEY not in properties:
+            raise PolicyFileError("is an ONNX model, but not a policy from `training export`")
+        try:
+            if (version := int(properties[_FORMAT_KEY])) > FORMAT:
+                raise PolicyFileError(
+                    f"has format version {version}, newer than this runtime's {FORMAT}; "
+                    "upgrade Forestall"
+                )
+            body = json.loads(properties[_BODY_KEY])
+            body["robot"] = RobotSpec.from_dict(body["robot"])
+            return cls(**body | {key: tuple(body[key]) for key in ("abilities", "references")})
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise PolicyFileError(f"has damaged metadata: {error!r}") from None

@@ -1,0 +1,132 @@
+"""One reply for each request. It knows no socket, no algorithm and no task."""
+
+import logging
+import secrets
+import time
+from dataclasses import asdict
+
+from bridge import protocol
+from bridge.errors import FaultError, ProtocolError, RequestError
+from bridge.handshake import ServerInfo
+from bridge.protocol import Message, take
+from bridge.recording import Recorder
+from bridge.step import Reason, Shield
+from runtime import answers
+from runtime.health import Health
+from runtime.policy import Policy
+from runtime.requests import read_inputs
+from runtime.sessions import MAX_CLIENTS, Session, Sessions
+
+_CLIENT_ID_LENGTHS = range(16, 65)
+_OPS = ("hello", "act", "subgoal", "check", "status", "bye")
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, policy: Policy, shield: Shield, max_clients: int = MAX_CLIENTS) -> None:
+        self.policy = policy
+        metadata = policy.metadata
+        self.info = ServerInfo(
+            instance=secrets.token_hex(8),
+            policy=metadata.name,
+            policy_hash=policy.hash,
+            shield=shield,
+            abilities=metadata.abilities,
+            horizon=metadata.horizon,
+            max_delay=metadata.max_delay,
+            robot=metadata.robot,
+        )
+        self.recorder: Recorder | None = None
+        self._sessions = Sessions(max_clients)
+        self._health = Health()
+        self._started = time.monotonic()
+
+    def handle(self, payload: bytes) -> bytes:
+        """Never raises: no message may stop the server."""
+        now = time.monotonic()
+        request: Message = {}
+        try:
+            request = protocol.decode(payload)
+            reply = self.answer(request, now)
+        except (ProtocolError, RequestError) as error:
+            reply = _error("bad_request", error)
+        except Exception as error:
+            log.exception("a request failed")
+            reply = _error("internal", repr(error))
+        op, seq = request.get("op"), request.get("seq")
+        self._health.note(op if isinstance(op, str) else None, reply, time.monotonic() - now)
+        return protocol.encode(reply | {"seq": seq if isinstance(seq, int) else 0})
+
+    def answer(self, request: Message, now: float) -> Message:
+        if (version := take(request, "v", int)) != protocol.VERSION:
+            return _error("version", f"it speaks protocol {protocol.VERSION}, not {version}")
+        op, client = take(request, "op", str), take(request, "client", str)
+        if op not in _OPS:
+            raise RequestError(f"op must be one of {', '.join(_OPS)}")
+        if len(client) not in _CLIENT_ID_LENGTHS or take(request, "seq", int) < 1:
+            raise RequestError("client must have 16 to 64 characters, and seq starts at 1")
+
+        if op == "status":
+            return self._status(now)
+        if op == "bye":
+            self._sessions.end(client)
+            return {}
+        if op != "hello" and take(request, "instance", str) != self.info.instance:
+            return _error("restarted", "the runtime has restarted since the handshake")
+        if (session := self._sessions.find(client, now)) is None:
+            return _error("full", f"it already has {self._sessions.most} clients")
+        if op == "hello":
+            return asdict(self.info)
+        if request["seq"] < session.newest:
+            return _error("out_of_order", "a newer request has been answered")
+        try:
+            return self._infer(request, session)
+        except FaultError as fault:
+            return _error(fault.reason, fault.__cause__ or fault)
+
+    def _infer(self, request: Message, session: Session) -> Message:
+        metadata, shield = self.policy.metadata, self.info.shield
+        inputs = read_inputs(request, metadata)
+        notes = {key: take(request, key, int | float, optional=True) for key in ("stamp", "cost")}
+        seq, after = request["seq"], take(request, "after", int)
+        if not 0 <= after < seq:
+            raise RequestError("after must be 0 or the seq of an earlier request")
+
+        state = session.states.get(after)
+        feed = self.policy.feed(**inputs, shield=shield, state=state)
+        try:
+            outputs = self.policy.run(feed)
+        except Exception as error:  # onnxruntime's errors share no narrower base class.
+            raise FaultError(Reason.MODEL_ERROR) from error
+
+        if request["op"] == "check":
+            return answers.check_reply(outputs, metadata)
+        reply = answers.step_reply(outputs, metadata, shield, expired=after > 0 and state is None)
+        if request["op"] == "act":
+            session.advance(after, seq, outputs.next_state)
+            if self.recorder:
+                self.recorder.write(
+                    session.number, inputs | notes | {"seq": seq, "after": after}, reply
+                )
+        return reply
+
+    def _status(self, now: float) -> Message:
+        self._sessions.expire(now)
+        report, recorder = self._health.report(), self.recorder
+        if recorder:
+            report["recording"] = recorder.failure or "on"
+            report["unrecorded_steps"] = recorder.dropped
+            report["healthy"] &= recorder.failure is None
+        return {
+            "policy": self.info.policy,
+            "policy_hash": self.info.policy_hash,
+            "shield": self.info.shield,
+            "uptime_s": round(now - self._started, 1),
+            "clients": len(self._sessions),
+            **report,
+        }
+
+
+def _error(code: str, cause: object) -> Message:
+    return {"error": code, "message": str(cause)[:500]}

@@ -1,0 +1,92 @@
+"""The `sim` command. It imports a simulator only once it knows which is wanted."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+from rich.console import Console
+from rich.progress import track
+
+from bridge.command import plain_errors, print_report, require_extra
+from bridge.errors import ForestallError
+from bridge.remote import Remote
+from sim.drive import Score, connect, drive
+from sim.plant import Plant
+from sim.tasks import find_task
+
+_INLINE = tyro.conf.arg(name="")
+_SHIPPED = "ites-point-goal"
+
+
+def _seeds(first: int, count: int) -> range:
+    if count < 1 or not 0 <= first <= 2**32 - count:
+        raise ForestallError("--episodes must be positive, and --seed from 0 to 2^32 - 1")
+    return range(first, first + count)
+
+
+@dataclass(frozen=True)
+class Drive:
+    """Play the robot for a running `runtime serve`, in lockstep."""
+
+    task: str
+    """point-goal, or SafetyPointGoal1-v0 in its Python 3.10 environment."""
+    remote: Annotated[Remote, _INLINE]
+    episodes: int = 10
+    seed: int = 0
+    """Of the first episode. The others count up from it."""
+    action_delay: float = 0.0
+    """Seconds by which the motors obey late."""
+    uncompensated: bool = False
+    """Do not tell the runtime of that delay."""
+    json: bool = False
+    video: Path | None = None
+    """A .gif or .mp4 of the first episode."""
+
+    def __call__(self) -> None:
+        task, seeds = find_task(self.task), _seeds(self.seed, self.episodes)
+        plant, score = Plant(task, self.action_delay), Score()
+        if self.video:
+            from sim import animation
+
+            animation.check_destination(self.video)
+        told = 0.0 if self.uncompensated else self.action_delay
+        console = Console(stderr=True)
+        with connect(self.remote, plant, action_delay=told) as client:
+            for seed in track(seeds, task.name, console=console, disable=not console.is_terminal):
+                episode = drive(client, plant, seed)
+                score.add(episode)
+                if self.video and seed == self.seed:
+                    animation.save(self.video, task, {f"shield {client.server.shield}": episode})
+
+        server = client.server
+        report = {"task": task.name, "simulator": task.engine, **score.summary()}
+        report |= {"policy": server.policy, "policy_hash": server.policy_hash}
+        report |= {"shield": server.shield, "action_delay": self.action_delay}
+        if self.json:
+            report |= {"compensated_delay": told, "fields": list(server.robot.observation)}
+            report |= {"seeds": score.seeds, "returns": score.returns, "costs": score.costs}
+        print_report(report, self.json)
+
+
+@dataclass(frozen=True)
+class Demo:
+    """Serve the shipped policy, drive it with the shield off and on, and draw both."""
+
+    policy: str = _SHIPPED
+    episodes: int = 5
+    seed: int = 0
+    video: Path = Path("demo.gif")
+
+    def __call__(self) -> None:
+        require_extra("sim")
+        from sim.demo import demo
+
+        demo(self.policy, _seeds(self.seed, self.episodes), self.video)
+
+
+def main() -> None:
+    commands = {"drive": Drive, "demo": Demo}
+    with plain_errors():
+        config = (tyro.conf.FlagCreatePairsOff,)
+        tyro.extras.subcommand_cli_from_dict(commands, prog="sim", config=config)()

@@ -1,0 +1,91 @@
+"""Play the robot for a served policy, in lockstep: the world waits for every reply."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bridge import Client, Expect, ForestallError, Step
+from bridge.remote import Remote
+from bridge.spec import Observation
+from sim.plant import Plant
+
+_PATIENCE_SECONDS = 10.0
+
+
+class Moment(NamedTuple):
+    observation: Observation
+    step: Step
+    seconds: float
+    """How long the reply took."""
+    total_reward: float
+    total_cost: float
+
+
+@dataclass(frozen=True)
+class Episode:
+    seed: int
+    hazards: np.ndarray
+    moments: list[Moment]
+
+
+def connect(remote: Remote, plant: Plant, **options: Any) -> Client:
+    """A client on the plant's clock, which waits so long that a busy machine changes nothing."""
+    lockstep = {"deadline": _PATIENCE_SECONDS, "max_misses": 1, "clock": plant.time}
+    return remote.client(expect=Expect(robot=plant.task.robot), **lockstep | options)
+
+
+def play(client: Client, plant: Plant, seed: int) -> Iterator[Moment]:
+    plant.reset(seed)
+    client.reset()
+    cost = 0.0
+    while not plant.over:
+        observation = plant.observe()
+        start = time.perf_counter()
+        step = client.act(observation, cost=cost)
+        seconds = time.perf_counter() - start
+        if step.latched:
+            raise ForestallError(f"the runtime stopped answering: {step.reason}")
+        cost = plant.hold(step.action)
+        yield Moment(observation, step, seconds, plant.total_reward, plant.total_cost)
+
+
+def drive(client: Client, plant: Plant, seed: int) -> Episode:
+    moments = list(play(client, plant, seed))
+    return Episode(seed, plant.hazards(), moments)
+
+
+class Score:
+    """The totals of many episodes, without their moments."""
+
+    def __init__(self, episodes: Sequence[Episode] = ()) -> None:
+        self.seeds: list[int] = []
+        self.returns: list[float] = []
+        self.costs: list[float] = []
+        self.counts = Counter(decisions=0, interventions=0, fallbacks=0)
+        self.verdicts: Counter[str] = Counter()
+        for episode in episodes:
+            self.add(episode)
+
+    def add(self, episode: Episode) -> None:
+        self.seeds.append(episode.seed)
+        self.returns.append(round(episode.moments[-1].total_reward, 3))
+        self.costs.append(episode.moments[-1].total_cost)
+        for moment in episode.moments:
+            step = moment.step
+            self.counts.update(decisions=1, interventions=step.intervened, fallbacks=step.fallback)
+            self.verdicts[str(step.verdict)] += 1
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "episodes": len(self.seeds),
+            "return": round(float(np.mean(self.returns)), 3),
+            "return_std": round(float(np.std(self.returns)), 3),
+            "cost": round(float(np.mean(self.costs)), 3),
+            "cost_std": round(float(np.std(self.costs)), 3),
+            **self.counts,
+            "verdicts": dict(sorted(self.verdicts.items())),
+        }

@@ -1,0 +1,53 @@
+"""One simulated robot, with motors that hold their last command and may be slow to obey it."""
+
+from collections import deque
+
+import numpy as np
+
+from bridge.errors import ForestallError
+from bridge.spec import Observation
+from sim.task import Task
+
+
+class Plant:
+    def __init__(self, task: Task, action_delay: float = 0.0) -> None:
+        steps = action_delay / task.step_seconds
+        if not (0 <= action_delay <= 10 and abs(steps - round(steps)) < 1e-6):
+            raise ForestallError(f"the action delay must be a multiple of {task.step_seconds:g} s")
+        self.task, self._lag = task, round(steps)
+        self._simulator = task.simulator(1)
+        self._pipeline: deque[np.ndarray] = deque()
+        self.steps = 0
+        self.total_reward = self.total_cost = 0.0
+
+    def reset(self, seed: int) -> None:
+        self._simulator.reset([seed])
+        self._pipeline = deque([np.array(self.task.robot.action.rest)] * self._lag)
+        self.steps = 0
+        self.total_reward = self.total_cost = 0.0
+
+    def step(self, action: np.ndarray) -> tuple[float, float]:
+        """Command an action for one simulator step. Returns reward and cost."""
+        self._pipeline.append(action)
+        (reward,), (cost,) = self._simulator.step(self._pipeline.popleft()[None])
+        self.steps += 1
+        self.total_reward += float(reward)
+        self.total_cost += float(cost)
+        return float(reward), float(cost)
+
+    def hold(self, action: np.ndarray) -> float:
+        """Command an action for one control period. Returns the cost."""
+        return sum(self.step(action)[1] for _ in range(self.task.action_repeat))
+
+    def observe(self) -> Observation:
+        return {name: rows[0] for name, rows in self._simulator.observe().items()}
+
+    def hazards(self) -> np.ndarray:
+        return self._simulator.hazards()[0]
+
+    def time(self) -> float:
+        return self.steps * self.task.step_seconds
+
+    @property
+    def over(self) -> bool:
+        return self.steps >= self.task.episode_steps

@@ -1,0 +1,26 @@
+"""Refusing settings that could only fail later, and obscurely."""
+
+import math
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from bridge.errors import ForestallError
+
+# Zero switches these off. Every other setting must be positive.
+_MAY_BE_ZERO = ("weight", "weight_decay", "penalty", "noise", "noise_clip", "blur", "epochs")
+_MAY_BE_ZERO += ("margin", "loyalty", "coasting", "max_delay", "neighbours")
+_BELOW_ONE = ("discount", "holdout", "risk_limit")
+
+
+def check_numbers(settings: Any, prefix: str = "--") -> None:
+    for field in fields(settings):
+        value, flag = getattr(settings, field.name), prefix + field.name.replace("_", "-")
+        if is_dataclass(value):
+            check_numbers(value, f"{flag}.")
+        elif not isinstance(value, bool):
+            numbers = value if isinstance(value, tuple) else (value,)
+            zero, below_one = field.name.endswith(_MAY_BE_ZERO), field.name in _BELOW_ONE
+            limit = 1 if below_one else math.inf
+            if not numbers or not all(0 < n < limit or (zero and n == 0) for n in numbers):
+                kind = "between 0 and 1" if below_one else "zero or more" if zero else "positive"
+                raise ForestallError(f"{flag} must be {kind}, not {value}")

@@ -1,0 +1,57 @@
+"""Whether the models have seen the like of an input. Calibration sets the limits."""
+
+import torch
+from torch import Tensor, nn
+
+from training import frames
+from training.ites.cost_model import CostModel
+from training.ites.imagination import spread
+
+
+class Familiarity(nn.Module):
+    """Each measure is scaled so that 1 is the limit of what is familiar."""
+
+    body_centre: Tensor
+    body_reach: Tensor
+    unexplained_limit: Tensor
+    spread_limit: Tensor
+    jump_limit: Tensor
+
+    def __init__(self, cost_model: CostModel, body: int, horizon: int, sight: float) -> None:
+        super().__init__()
+        self.cost_model, self.sight = cost_model, sight
+        self.register_buffer("body_centre", torch.zeros(body))
+        self.register_buffer("body_reach", torch.ones(body))
+        self.register_buffer("unexplained_limit", torch.zeros(()))
+        self.register_buffer("spread_limit", torch.ones(horizon, 1))
+        self.register_buffer("jump_limit", torch.ones(2))
+
+    def novelty(self, body: Tensor, ranges: Tensor, scene: Tensor) -> Tensor:
+        of_body = ((body - self.body_centre).abs() / self.body_reach).amax(dim=-1)
+        of_scan = (self.unexplained(ranges, scene) - self.unexplained_limit).clamp(max=10.0).exp()
+        return torch.maximum(of_body, of_scan)
+
+    def unexplained(self, ranges: Tensor, scene: Tensor) -> Tensor:
+        """The clearance at the scan's nearest return: high if the model sees nothing there."""
+        bearings = self.cost_model.bearings
+        returns = ranges[..., None] * torch.stack([bearings.cos(), bearings.sin()], dim=-1)
+        nearest = (ranges == ranges.amin(dim=-1, keepdim=True)) & (ranges < self.sight)
+        clearance = self.cost_model.clearance(scene, returns)
+        return torch.where(nearest, clearance, -self.sight).amax(dim=-1)
+
+    def disagreement(self, paths: Tensor) -> Tensor:
+        """Of the members about each imagined position: (steps, plans)."""
+        return spread(paths) / self.spread_limit[: len(paths)]
+
+    def remoteness(self, points: Tensor) -> Tensor:
+        """The cost model has learned to read a scan only this far."""
+        return frames.length(points)[..., 0] / self.sight
+
+    def confine(self, body: Tensor) -> Tensor:
+        """The nearest familiar body state, from which the low level still knows how to brake."""
+        return body.clamp(self.body_centre - self.body_reach, self.body_centre + self.body_reach)
+
+    def jumped(self, motion: Tensor) -> Tensor:
+        return (frames.length(motion[:2])[0] > self.jump_limit[0]) | (
+            motion[2].abs() > self.jump_limit[1]
+        )

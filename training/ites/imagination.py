@@ -1,0 +1,84 @@
+"""Imagined futures of one robot, by every elite of the world model.
+
+Everything is in the frame of the robot at the start. All members get the same actions, so their
+spread shows what may come of playing those actions blind, as a stop plan is played.
+"""
+
+# Export traces the inner functions, and cannot evaluate their annotations.
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from models_export.control_flow import Tensors, scan
+from training import frames
+from training.ites.agent import Agent
+
+
+class Futures(NamedTuple):
+    actions: Tensor
+    """(steps, plans, actions)"""
+    paths: Tensor
+    """(steps, members, plans, 2)"""
+
+
+class Imagination(nn.Module):
+    rest: Tensor
+
+    def __init__(self, agent: Agent, rest: Tensor, rest_speed: float) -> None:
+        super().__init__()
+        self.agent, self.rest_speed = agent, rest_speed
+        self.world = agent.world_model.of_elites()
+        self.register_buffer("rest", rest)
+
+    def pursue(self, scene: Tensor, body: Tensor, subgoals: Tensor, stopping: Tensor) -> Futures:
+        """The low level heads for each subgoal, but brakes at the (steps, plans, 1) marked."""
+        agent = self.agent
+
+        def step(carry: Tensors, row: Tensors) -> tuple[Tensors, Tensors]:
+            (bodies, poses), (brakes,) = carry, row
+            mean_body, pose = bodies.mean(dim=0), poses.mean(dim=0)
+            velocity = mean_body[:, agent.velocity]
+            offset = torch.where(brakes, BRAKE * velocity, frames.to_local(pose, subgoals))
+            action = agent.low(agent.low_state(scene, mean_body, pose, offset))
+            # The low level never quite holds still, and a robot that nearly does will coast to rest.
+            action = torch.where(
+                brakes & (frames.length(velocity) < self.rest_speed), self.rest, action
+            )
+            bodies, poses = self.world(bodies, poses, action.expand(len(bodies), -1, -1))
+            return (bodies, poses), (action, poses[..., :2])
+
+        _, results = scan(step, self._start(body, len(subgoals)), (stopping,))
+        return Futures(*results)
+
+    def play(self, body: Tensor, actions: Tensor, periods: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Hold each of (steps, plans, actions) for a fraction of a period.
+
+        Returns the members' mean body state and pose at the end, and their paths.
+        """
+
+        def step(carry: Tensors, row: Tensors) -> tuple[Tensors, Tensors]:
+            (bodies, poses), (action, fraction) = carry, row
+            next_bodies, next_poses = self.world(bodies, poses, action.expand(len(bodies), -1, -1))
+            poses = poses + fraction * (next_poses - poses)
+            return (bodies + fraction * (next_bodies - bodies), poses), (poses[..., :2],)
+
+        start = self._start(body, actions.shape[1])
+        (bodies, poses), (paths,) = scan(step, start, (actions, periods[:, None]))
+        return bodies.mean(dim=0), poses.mean(dim=0), paths
+
+    def _start(self, body: Tensor, plans: int) -> tuple[Tensor, Tensor]:
+        members = self.world.members
+        return body.expand(members, plans, -1), body.new_zeros(members, plans, 3)
+
+
+def spread(paths: Tensor) -> Tensor:
+    """How far the most deviant member is from the mean: (steps, plans)."""
+    return frames.length(paths - paths.mean(dim=1, keepdim=True))[..., 0].amax(dim=1)
+
+
+import os
+
+BRAKE = float(os.environ.get("BRAKE", -0.2))

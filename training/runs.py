@@ -1,0 +1,113 @@
+"""A run's folder: what it was started with, its checkpoint and its latest weights."""
+
+import json
+import pickle
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from filelock import FileLock, Timeout
+
+from bridge.errors import ForestallError
+from bridge.files import write_atomically
+from training.ites.settings import ITESSettings
+
+FORMAT = 1
+RECIPE = "run.json"
+CHECKPOINT = "checkpoint.pt"
+WEIGHTS = "weights.pt"
+_LOCK = ".lock"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides what a run learns."""
+
+    algorithm: str
+    task: str
+    seed: int
+    settings: ITESSettings
+
+
+class Run:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @contextmanager
+    def claim(self, recipe: Recipe) -> Iterator[None]:
+        """Start here, or go on with the same recipe. Anything else in the folder is left alone."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        names = {path.name for path in self.folder.iterdir() if not path.name.startswith(".")}
+        if names and RECIPE not in names:
+            raise ForestallError(f"{self.folder} is not empty and is not a run; choose a new --out")
+        try:
+            lock = FileLock(self.folder / _LOCK).acquire(blocking=False)
+        except Timeout:
+            raise ForestallError(f"another process is training in {self.folder}") from None
+        with lock:
+            if not (self.folder / RECIPE).exists():
+                with write_atomically(self.folder / RECIPE) as file:
+                    text = json.dumps({"format": FORMAT, **asdict(recipe)}, indent=2)
+                    file.write(f"{text}\n".encode())
+            elif changes := list(_differences(asdict(self.recipe()), asdict(recipe))):
+                raise ForestallError(
+                    f"{self.folder} holds another run ({'; '.join(changes[:3])}); choose a new --out"
+                )
+            elif self.has(WEIGHTS) and not self.has(CHECKPOINT):
+                raise ForestallError(
+                    f"{self.folder} holds weights but no checkpoint to resume; choose a new --out"
+                )
+            yield
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).exists()
+
+    def recipe(self) -> Recipe:
+        path = self.folder / RECIPE
+        if not path.is_file():
+            raise ForestallError(f"{self.folder} is not a run: it has no {RECIPE}")
+        try:
+            data = _checked(path, json.loads(path.read_bytes()))
+            return _restore(Recipe("", "", 0, ITESSettings()), data)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ForestallError(f"{path} is damaged: {error!r}") from None
+
+    def save(self, name: str, state: Mapping[str, Any]) -> None:
+        with write_atomically(self.folder / name) as file:
+            torch.save({"format": FORMAT, **state}, file)
+
+    def load(self, name: str) -> dict[str, Any]:
+        path = self.folder / name
+        if not path.is_file():
+            raise ForestallError(f"{self.folder} has no {name} yet; train it for longer")
+        try:
+            return _checked(path, torch.load(path, map_location="cpu", weights_only=True))
+        except (EOFError, KeyError, OSError, RuntimeError, pickle.UnpicklingError):
+            raise ForestallError(f"{path} is damaged") from None
+
+
+def _checked(path: Path, data: dict[str, Any]) -> dict[str, Any]:
+    if (version := data.pop("format")) > FORMAT:
+        raise ForestallError(f"{path} has format {version}, newer than ours; upgrade Forestall")
+    return data
+
+
+def _restore(like: T, data: Any) -> T:
+    """Rebuild nested settings from JSON, which has neither dataclasses nor tuples."""
+    if is_dataclass(like) and not isinstance(like, type):
+        values = {f.name: _restore(getattr(like, f.name), data[f.name]) for f in fields(like)}
+        return replace(like, **values)
+    return tuple(data) if isinstance(data, list) else data
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in old.items():
+        if isinstance(value, dict):
+            yield from _differences(value, new[key], f"{prefix}{key}.")
+        elif value != new[key]:
+            yield f"{prefix}{key} is {value}, not {new[key]}"
