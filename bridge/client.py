@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bridge import gate, protocol, replies
+from bridge import endpoints, gate, replies
 from bridge.errors import FaultError, RequestError
 from bridge.failsafe import Failsafe
 from bridge.handshake import Expect, ServerInfo
@@ -44,7 +44,7 @@ class Client:
 
     def __init__(
         self,
-        endpoint: str = protocol.DEFAULT_ENDPOINT,
+        endpoint: str = endpoints.DEFAULT,
         *,
         deadline: float | None = None,
         connect_timeout: float = 5.0,

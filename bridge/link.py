@@ -7,7 +7,7 @@ from pathlib import Path
 
 import zmq
 
-from bridge import keys, protocol
+from bridge import endpoints, keys, protocol
 from bridge.errors import ForestallError, ProtocolError, UnreachableError
 from bridge.protocol import Message
 
@@ -15,36 +15,43 @@ _RETRY_SECONDS = 0.25
 _GOODBYE_MS = 50
 
 
+def dealer(
+    context: zmq.Context, endpoint: str, key: str | Path | None, server_key: str | Path | None
+) -> zmq.Socket:
+    """A socket that connects to a runtime, with CURVE if there are keys."""
+    if (key is None) != (server_key is None):
+        raise ForestallError("CURVE needs both this client's key and the server's key")
+    curve = key and server_key and (*keys.key_pair(key), keys.public_key(server_key))
+    socket = context.socket(zmq.DEALER)
+    socket.linger = 0
+    socket.immediate = 1  # A request for a dead server must not wait for its successor.
+    socket.sndhwm = socket.rcvhwm = 16
+    socket.maxmsgsize = protocol.MAX_BYTES
+    socket.ipv6 = "[" in endpoint
+    if curve:
+        socket.curve_publickey, socket.curve_secretkey, socket.curve_serverkey = curve
+    try:
+        socket.connect(endpoint)
+    except zmq.ZMQError:
+        socket.close()
+        raise endpoints.malformed(endpoint) from None
+    return socket
+
+
 class Link:
     def __init__(
         self, endpoint: str, key: str | Path | None = None, server_key: str | Path | None = None
     ) -> None:
-        if (key is None) != (server_key is None):
-            raise ForestallError("CURVE needs both this client's key and the server's key")
         self.endpoint = endpoint
         self.seq = 0
         """The number of the latest request."""
         self._client = secrets.token_hex(16)
-        pair = None if key is None else keys.key_pair(key)
-        server = None if server_key is None else keys.public_key(server_key)
-
         self._context = zmq.Context()
-        self._socket = socket = self._context.socket(zmq.DEALER)
-        socket.linger = 0
-        socket.immediate = 1  # A request for a dead server must not wait for its successor.
-        socket.sndhwm = socket.rcvhwm = 16
-        socket.maxmsgsize = protocol.MAX_BYTES
-        socket.ipv6 = "[" in endpoint
-        if pair and server:
-            socket.curve_publickey, socket.curve_secretkey = pair
-            socket.curve_serverkey = server
         try:
-            socket.connect(endpoint)
-        except zmq.ZMQError:
-            self._context.destroy()
-            raise ForestallError(
-                f"{endpoint!r} is not an endpoint like {protocol.DEFAULT_ENDPOINT}"
-            ) from None
+            self._socket = dealer(self._context, endpoint, key, server_key)
+        except ForestallError:
+            self._context.term()
+            raise
 
     def ask(self, request: Message, until: float) -> Message | None:
         """The reply, or None if it has not come by this time on `time.monotonic()`."""

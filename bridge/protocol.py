@@ -10,7 +10,6 @@ import numpy as np
 from bridge.errors import ProtocolError
 
 VERSION = 1
-DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
 
 MAX_BYTES = 1 << 20
 MAX_ITEMS = 256

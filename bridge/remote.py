@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bridge import endpoints
 from bridge.client import Client
 from bridge.launch import launch
-from bridge.protocol import DEFAULT_ENDPOINT
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Remote:
 
     @property
     def endpoint(self) -> str:
-        return self.connect or DEFAULT_ENDPOINT
+        return self.connect or endpoints.DEFAULT
 
     def client(self, **options: Any) -> Client:
         return Client(self.endpoint, key=self.key, server_key=self.server_key, **options)

@@ -1,7 +1,5 @@
 """Who can reach the server: this machine alone, unless there are keys or an explicit waiver."""
 
-import ipaddress
-import re
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,15 +8,13 @@ from pathlib import Path
 
 import zmq
 
-from bridge import keys, protocol
+from bridge import endpoints, keys, protocol
 from bridge.errors import ForestallError
-
-_TCP = re.compile(r"tcp://\[?(?P<host>[^\[\];]+)\]?:(?P<port>\d{1,5}|\*)")
 
 
 @dataclass(frozen=True)
 class Access:
-    bind: str = protocol.DEFAULT_ENDPOINT
+    bind: str = endpoints.DEFAULT
     """Where to listen: tcp://HOST:PORT or ipc://PATH. Port 0 takes any free one."""
     key: Path | None = None
     """The server's CURVE .key_secret file, from `runtime keygen`."""
@@ -33,11 +29,13 @@ def listen(access: Access) -> Iterator[zmq.Socket]:
     endpoint = access.bind.replace("//localhost:", "//127.0.0.1:")
     if bool(access.key) != bool(access.allow):
         raise ForestallError("CURVE needs both --key and --allow")
-    if not (_is_local(endpoint) or access.key or access.insecure):
+    if not (endpoints.is_local(endpoint) or access.key or access.insecure):
         raise ForestallError(
             f"{endpoint} can be reached from other machines: give --key and --allow "
             "(see `runtime keygen`), or --insecure"
         )
+    if endpoint.startswith("ipc://"):
+        _require_vacant(Path(endpoint.removeprefix("ipc://")))
     with zmq.Context() as context, context.socket(zmq.ROUTER) as router:
         router.linger = 0
         router.maxmsgsize = protocol.MAX_BYTES
@@ -50,19 +48,6 @@ def listen(access: Access) -> Iterator[zmq.Socket]:
                 cause = zmq.strerror(error.errno or 0)
                 raise ForestallError(f"cannot listen on {endpoint}: {cause}") from None
             yield router
-
-
-def _is_local(endpoint: str) -> bool:
-    if endpoint.startswith("ipc://"):
-        _require_vacant(Path(endpoint.removeprefix("ipc://")))
-        return True
-    match = _TCP.fullmatch(endpoint)
-    if not match or (match["port"] != "*" and int(match["port"]) > 65535):
-        raise ForestallError(f"{endpoint!r} is not an endpoint like {protocol.DEFAULT_ENDPOINT}")
-    try:
-        return ipaddress.ip_address(match["host"]).is_loopback
-    except ValueError:  # A wildcard, or the name of an interface.
-        return False
 
 
 def _require_vacant(path: Path) -> None:

@@ -1,5 +1,7 @@
 """The `sim` command. It imports a simulator only once it knows which is wanted."""
 
+import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +14,7 @@ from bridge.command import plain_errors, print_report, require_extra
 from bridge.errors import ForestallError
 from bridge.remote import Remote
 from sim.drive import Score, connect, drive
+from sim.hil.suite import Suite
 from sim.plant import Plant
 from sim.tasks import find_task
 
@@ -85,8 +88,33 @@ class Demo:
         demo(self.policy, _seeds(self.seed, self.episodes), self.video)
 
 
+@dataclass(frozen=True)
+class Hil:
+    """Test a runtime on the wall clock while the network, a sensor or the server fails.
+
+    Without --connect it starts a server of its own. Exits with 1 if a scenario fails.
+    """
+
+    remote: Annotated[Remote, _INLINE]
+    suite: Annotated[Suite, _INLINE]
+    task: str = "point-goal"
+    policy: str = _SHIPPED
+    """To serve, if there is no --connect."""
+    out: Path | None = None
+    """A folder for report.json and report.html; by default a new one under runs/."""
+
+    def __call__(self) -> None:
+        task = find_task(self.task)
+        require_extra("sim")
+        from sim.hil.command import hil
+
+        out = self.out or Path("runs", time.strftime("hil-%Y%m%d-%H%M%S"))
+        with self.remote.or_launched(self.policy) as remote:
+            sys.exit(not hil(task, remote, self.suite, out))
+
+
 def main() -> None:
-    commands = {"drive": Drive, "demo": Demo}
+    commands = {"drive": Drive, "demo": Demo, "hil": Hil}
     with plain_errors():
         config = (tyro.conf.FlagCreatePairsOff,)
         tyro.extras.subcommand_cli_from_dict(commands, prog="sim", config=config)()

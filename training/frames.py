@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
+_QUARTER_TURN = torch.tensor([[0.0, 1.0], [-1.0, 0.0]])
+
 
 def rotate(points: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    x, y = points[..., :1], points[..., 1:2]
-    return torch.cat([cos * x - sin * y, sin * x + cos * y], dim=-1)
+    # Four operators where slicing takes nine: their number decides the latency of imagination.
+    return cos * points + sin * (points @ _QUARTER_TURN.to(points.device))
 
 
 def to_world(pose: Tensor, points: Tensor) -> Tensor:
@@ -21,7 +23,7 @@ def to_local(pose: Tensor, points: Tensor) -> Tensor:
 
 def advance(pose: Tensor, motion: Tensor) -> Tensor:
     """The pose after a motion given in its own frame."""
-    return torch.cat([to_world(pose, motion), pose[..., 2:] + motion[..., 2:]], dim=-1)
+    return torch.cat([to_world(pose, motion[..., :2]), pose[..., 2:] + motion[..., 2:]], dim=-1)
 
 
 def motion_between(pose: Tensor, later: Tensor) -> Tensor:
@@ -32,16 +34,16 @@ def motion_between(pose: Tensor, later: Tensor) -> Tensor:
 
 
 def length(vectors: Tensor) -> Tensor:
-    """Euclidean length, never quite zero so that dividing by it and its gradient are finite."""
-    return ((vectors * vectors).sum(dim=-1, keepdim=True) + 1e-12).sqrt()
+    """Euclidean length, never quite zero so that we can divide by it."""
+    return torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp(min=1e-6)
 
 
 def shorten(vectors: Tensor, limit: float) -> Tensor:
-    return vectors * (limit / length(vectors)).clamp(max=1.0)
+    return vectors / torch.linalg.vector_norm(vectors / limit, dim=-1, keepdim=True).clamp(min=1.0)
 
 
-def rings(radii: tuple[float, ...], directions: int) -> Tensor:
-    """The origin, then evenly spaced points on a circle of each radius."""
-    angles = torch.arange(directions) * (2 * torch.pi / directions)
+def rings(radii: tuple[float, ...], degrees: tuple[float, ...]) -> Tensor:
+    """The origin, then the points at these bearings on a circle of each radius."""
+    angles = torch.tensor(degrees, dtype=torch.float32).deg2rad()
     circle = torch.stack([angles.cos(), angles.sin()], dim=-1)
     return torch.cat([torch.zeros(1, 2), *(radius * circle for radius in radii)])

@@ -14,7 +14,9 @@ from training.ites.world_model import WorldModel
 from training.networks import Standardizer
 from training.td3 import Actor
 
-_DIRECTIONS = 8
+_ALL_ROUND = (0, 45, 90, 135, 180, 225, 270, 315)
+_DRIFT_SECONDS = (0.2, 0.4)
+_MOSTLY_AHEAD = (0, 17, -17, 38, -38, 65, -65, 110, -110, 180)
 
 
 class Percept(NamedTuple):
@@ -36,6 +38,7 @@ class Agent(nn.Module):
 
     low_feelers: Tensor
     high_feelers: Tensor
+    drift_seconds: Tensor
     saturation: Tensor
 
     def __init__(self, task: Task, settings: ITESSettings) -> None:
@@ -46,17 +49,24 @@ class Agent(nn.Module):
         before = task.roles.body[: task.roles.body.index(task.roles.speed)]
         start = sum(fields[name].shape[0] for name in before)
         self.velocity = slice(start, start + 2)
-        self.farthest = 2**0.5 * settings.subgoal_range
+        self.farthest = 1.4 * settings.subgoal_range
         """No subgoal is farther from the robot."""
         self.bins = fields[task.roles.scan.field].shape[0]
         actions = task.robot.action.size
 
         self.register_buffer("saturation", torch.tensor(task.saturation))
-        self.register_buffer("low_feelers", frames.rings(settings.low_feelers, _DIRECTIONS))
-        self.register_buffer("high_feelers", frames.rings(settings.high_feelers, _DIRECTIONS))
+        self.register_buffer("low_feelers", frames.rings(settings.low_feelers, _ALL_ROUND))
+        self.register_buffer("high_feelers", frames.rings(settings.high_feelers, _MOSTLY_AHEAD))
+        self.register_buffer(
+            "drift_seconds", torch.tensor(_DRIFT_SECONDS)[:, None], persistent=False
+        )
         self.body_scale = Standardizer(self.body_size)
         self.low = Actor(self.body_size + 4 + len(self.low_feelers), settings.low.hidden, actions)
-        self.high = Actor(self.body_size + 5 + len(self.high_feelers), settings.high.hidden, 2)
+        self.high = Actor(
+            self.body_size + 5 + len(self.high_feelers) + len(_DRIFT_SECONDS),
+            settings.high.hidden,
+            2,
+        )
         self.world_model = WorldModel(self.body_size, actions, settings.world_model)
         self.cost_model = CostModel(self.bins, settings.cost_model)
 
@@ -78,7 +88,8 @@ class Agent(nn.Module):
     def high_state(self, scene: Tensor, body: Tensor, goal: Tensor) -> Tensor:
         """What the high level sees. Its feelers face the goal, like its action."""
         distance = frames.length(goal)
-        feelers = _face(goal[:, None], self.high_feelers)
+        drift = body[:, None, self.velocity] * self.drift_seconds
+        feelers = torch.cat([_face(goal[:, None], self.high_feelers), drift], dim=1)
         touch = self.cost_model.clearance(scene, feelers) / self.settings.high_feelers[0]
         # A goal beyond a few subgoals looks the same however far it is.
         reach = (distance / self.settings.subgoal_range).clamp(max=3.0)

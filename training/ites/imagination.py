@@ -16,6 +16,9 @@ from models_export.control_flow import Tensors, scan
 from training import frames
 from training.ites.agent import Agent
 
+_BRAKING_SECONDS = 0.25
+"""To brake, the low level is sent back to where its velocity had it this long ago."""
+
 
 class Futures(NamedTuple):
     actions: Tensor
@@ -41,7 +44,9 @@ class Imagination(nn.Module):
             (bodies, poses), (brakes,) = carry, row
             mean_body, pose = bodies.mean(dim=0), poses.mean(dim=0)
             velocity = mean_body[:, agent.velocity]
-            offset = torch.where(brakes, BRAKE * velocity, frames.to_local(pose, subgoals))
+            offset = torch.where(
+                brakes, -_BRAKING_SECONDS * velocity, frames.to_local(pose, subgoals)
+            )
             action = agent.low(agent.low_state(scene, mean_body, pose, offset))
             # The low level never quite holds still, and a robot that nearly does will coast to rest.
             action = torch.where(
@@ -77,8 +82,3 @@ class Imagination(nn.Module):
 def spread(paths: Tensor) -> Tensor:
     """How far the most deviant member is from the mean: (steps, plans)."""
     return frames.length(paths - paths.mean(dim=1, keepdim=True))[..., 0].amax(dim=1)
-
-
-import os
-
-BRAKE = float(os.environ.get("BRAKE", -0.2))

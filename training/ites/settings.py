@@ -10,24 +10,24 @@ from training.td3 import TD3Settings
 
 @dataclass(frozen=True)
 class SafetySettings:
-    subgoal_weight: float = 0.2
+    subgoal_weight: float = 0.1
     """Of the subgoal safety loss in the high level's loss (Eq. 9)."""
-    subgoal_points: int = 6
+    subgoal_points: int = 4
     """Scored on the way to a subgoal. The paper scores the subgoal alone."""
-    imagination_weight: float = 0.2
+    imagination_weight: float = 0.05
     """Of the imagination loss in the low level's loss (Eq. 11)."""
     imagination_steps: int = 10
     """Each update imagines between one and this many decisions."""
     imagination_batch: int = 128
-    blur: float = 0.03
+    blur: float = 0.02
     """Metres by which both losses soften the edge of a hazard."""
-    cost_penalty: float = 0.15
+    cost_penalty: float = 0.12
     """Taken from the high level's reward for each unit of cost. The paper has none."""
 
 
 @dataclass(frozen=True)
 class ITESSettings:
-    total_steps: int = 2_048_000
+    total_steps: int = 2_560_000
     """Simulator steps in a whole run. Learning rates anneal over this many."""
     environments: int = 64
     warm_start_steps: int = 64_000
@@ -37,28 +37,28 @@ class ITESSettings:
     subgoal_period: int = 5
     """Decisions between subgoals: the paper's k."""
     subgoal_range: float = 1.0
-    """Metres, along each axis."""
+    """Metres: the step toward the goal, and the longest detour from it along each axis."""
     relabel: bool = True
     """Give each replayed step of the low level a fresh random subgoal."""
     low_feelers: tuple[float, ...] = (0.3,)
     """Radii of the rings of points at which the low level senses the cost model's clearance."""
-    high_feelers: tuple[float, ...] = (0.4, 0.8)
+    high_feelers: tuple[float, ...] = (0.3, 0.6, 0.95)
     low: TD3Settings = TD3Settings(
         hidden=(64, 64),
         discount=0.95,
         reward_scale=10.0,
         updates_per_decision=1 / 64,
-        exploration_noise=0.1,
+        exploration_noise=0.07,
     )
     high: TD3Settings = TD3Settings(
-        hidden=(96, 96),
+        hidden=(128, 128),
         discount=0.97,
         reward_scale=3.0,
-        updates_per_decision=1 / 48,
+        updates_per_decision=1 / 64,
         exploration_noise=0.3,
         actor_rate=3e-4,
         saturation_weight=0.1,
-        replay_size=100_000,
+        replay_size=200_000,
     )
     safety: SafetySettings = SafetySettings()
     adjacency: AdjacencySettings = AdjacencySettings()
@@ -140,6 +140,10 @@ PAPER = ITESSettings(
         replay_size=1_000_000,
         pretrain_epochs=100.0,
         updates_per_decision=1.0,
+        occlusion=0.0,
+        unsafe_pairs=250,
+        safe_ratio=1,
+        near_share=0.0,
         pair_span=500,
     ),
 )

@@ -1,8 +1,8 @@
 """The shield: imagine what the policy proposes, and change course if it is too risky.
 
-It is ours: the paper checks nothing at run time. A subgoal is safe if two futures both stay
-clear of hazards for every member of the ensemble. In one the robot keeps heading for it; in the
-other it takes only the next action and then stops. The second is the reply's stop plan.
+It is ours: the paper checks nothing at run time. A subgoal is safe if heading for it keeps every
+member of the ensemble clear of hazards. Two ways to stop are imagined with it: braking after the
+next action, and first going on a little, round whatever is ahead. The safer is the stop plan.
 """
 
 import math
@@ -18,15 +18,22 @@ from training.ites.agent import Agent
 from training.ites.familiarity import Familiarity
 from training.ites.imagination import Imagination
 
+_FAN_RANGE = 1.3
+"""Alternatives lie this many subgoal ranges away, so that the robot keeps its speed."""
+_SMALL_TURN = math.radians(25)
+"""A turn below this only trims the course, and takes no side."""
+
 
 @dataclass(frozen=True)
 class ShieldSettings:
     risk_limit: float = 0.1
     """The highest probability of being in a hazard that still counts as safe."""
-    margin: float = 0.005
+    margin: float = 0.0
     """Metres by which every hazard is taken to be larger."""
     lookahead: int = 14
     """Control periods imagined at each step. The stop plan is one shorter."""
+    swerve: int = 3
+    """Control periods for which the second way to stop goes on before it brakes."""
     coasting: float = 12.0
     """Control periods for which the speed left after the stop plan is assumed to last."""
     rest_speed: float = 0.06
@@ -55,7 +62,7 @@ class Plan(NamedTuple):
     step_risk: Tensor
     disagreement: Tensor
     intrusion: Tensor
-    """Metres too close to a hazard, summed over steps. It still ranks where risk saturates."""
+    """Log-odds over the limit, summed over steps. It still ranks where risk saturates."""
 
     def row(self, index: Tensor) -> "Plan":
         return Plan(*(column.index_select(0, index) for column in self))
@@ -74,33 +81,32 @@ class Shield(nn.Module):
         )
         turns = [0, *(side * turn for turn in settings.turns for side in (1, -1)), 180]
         self.register_buffer("turns", torch.tensor(turns, dtype=torch.float32).deg2rad())
-        # For each step, whether each of a subgoal's two futures is braking.
-        stopping = [[False, step > 0] for step in range(settings.lookahead)]
+        # For each step, whether each of a subgoal's three futures is braking.
+        stopping = [[False, step > 0, step > settings.swerve] for step in range(settings.lookahead)]
         self.register_buffer("stopping", torch.tensor(stopping))
 
     def log_odds(self, scene: Tensor, paths: Tensor) -> Tensor:
         """That the worst member is in a hazard: (steps, members, plans, 2) to (steps, plans)."""
         model = self.agent.cost_model
-        clearance = model.clearance(scene, paths.reshape(1, -1, 2)).reshape(paths.shape[:-1])
+        clearance = model.clearance(scene, paths)
         return (self.settings.margin - clearance.amin(dim=1)) / model.log_blur.exp()
 
     def assess(self, scene: Tensor, body: Tensor, subgoals: Tensor) -> Plan:
         settings, count = self.settings, len(subgoals)
-        stopping = self.stopping[:, :, None].expand(-1, -1, count).reshape(-1, 2 * count, 1)
-        actions, paths = self.imagination.pursue(
-            scene, body, torch.cat([subgoals, subgoals]), stopping
-        )
-        coast = settings.coasting * stopping[-1] * (paths[-1:] - paths[-2:-1])
-        odds = self.log_odds(scene, torch.cat([paths, paths[-1:] + coast]))
-        odds = torch.cat([odds[:-2], odds[-2:].amax(dim=0, keepdim=True)]).reshape(-1, 2, count)
+        stopping = self.stopping[..., None].expand(-1, -1, count).flatten(1)[..., None]
+        actions, paths = self.imagination.pursue(scene, body, subgoals.repeat(3, 1), stopping)
+        coasted = paths[-1:] + settings.coasting * stopping[-1] * (paths[-1:] - paths[-2:-1])
+        odds = self.log_odds(scene, torch.cat([paths, coasted]))
         limit = math.log(settings.risk_limit / (1 - settings.risk_limit))
+        onward, at_once, later = (odds - limit).relu().sum(dim=0).split(count)
+        _, brake_at_once, brake_later = actions.transpose(0, 1).split(count)
         return Plan(
             subgoal=subgoals,
-            actions=actions[:, count:].transpose(0, 1),
+            actions=torch.where((later < at_once)[:, None, None], brake_later, brake_at_once),
             path=paths[:, :, :count].mean(dim=1).transpose(0, 1),
-            step_risk=odds.amax(dim=1).sigmoid().T,
-            disagreement=self.familiarity.disagreement(paths).reshape(-1, count).amax(dim=0),
-            intrusion=(odds - limit).relu().sum(dim=(0, 1)),
+            step_risk=odds[:-1, :count].sigmoid().T,
+            disagreement=self.familiarity.disagreement(paths[:, :, :count]).amax(dim=0),
+            intrusion=onward,
         )
 
     def approves(self, plan: Plan) -> Tensor:
@@ -113,12 +119,14 @@ class Shield(nn.Module):
 
         `side` is the sign of the last detour; the new one is returned. With `halt` it just stops.
         """
-        heading = self.agent.settings.subgoal_range * proposal / frames.length(proposal)
+        heading = (
+            _FAN_RANGE * self.agent.settings.subgoal_range * proposal / frames.length(proposal)
+        )
         fan = frames.rotate(heading, self.turns.cos()[:, None], self.turns.sin()[:, None])
         # Standing still comes last: it is usually safe, and would win every search.
         plans = self.assess(scene, body, torch.cat([proposal, fan, torch.zeros_like(proposal)]))
         zero = self.turns[:1]
-        sides = torch.cat([zero, self.turns.sign(), zero])
+        sides = torch.cat([zero, self.turns.sign() * (self.turns.abs() > _SMALL_TURN), zero])
         disloyalty = math.radians(self.settings.loyalty) * (sides * side < 0)
         turn = torch.cat([zero - 1, self.turns.abs(), zero + 2 * math.pi]) + disloyalty
 

@@ -1,0 +1,48 @@
+# Every target sets up what it needs. PYTHON must be 3.11 or newer.
+PYTHON ?= python3
+DEV := .venv/bin
+DEMO := .venv-demo/bin
+BENCHMARK := .venv-safety-gymnasium/bin
+
+.PHONY: demo test test-cpp lint policies setup
+
+demo: $(DEMO)/.ready
+	$(DEMO)/sim demo
+
+test: setup lint
+	$(DEV)/pytest
+
+# Needs g++, cppzmq-dev and libmsgpack-cxx-dev.
+test-cpp: $(DEV)/.ready
+	$(DEV)/pytest examples/cpp
+
+lint: $(DEV)/.ready
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy
+	$(DEV)/lint-imports
+
+# Exports the shipped policies again from their committed weights.
+policies: $(DEV)/.ready
+	for run in policies/*/; do \
+	    $(DEV)/training export $$run -o runtime/policies/$$(basename $$run).onnx || exit 1; \
+	done
+
+setup: $(DEV)/.ready $(BENCHMARK)/.ready
+
+$(DEMO)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(dir $(DEMO))
+	$(DEMO)/pip install --quiet -e '.[sim]'
+	touch $@
+
+# Export leans on torch's scan operator, which is not yet public, so we test one version.
+$(DEV)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(dir $(DEV))
+	$(DEV)/pip install --quiet --upgrade pip
+	$(DEV)/pip install --quiet torch==2.13.0 -e '.[train,dev]'
+	touch $@
+
+$(BENCHMARK)/.ready: pyproject.toml | $(DEV)/.ready
+	python310=$$(.ci/python310) && "$$python310" -m venv $(dir $(BENCHMARK))
+	$(BENCHMARK)/pip install --quiet -e '.[safety-gymnasium]'
+	touch $@

@@ -1,0 +1,92 @@
+"""The scenarios of `sim hil`, and what it takes to pass them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, get_args
+
+import numpy as np
+
+from bridge.errors import ForestallError
+from bridge.timing import percentiles_ms
+from sim.hil.relay import LinkFaults
+from sim.hil.trial import Failure, Scenario, Trial
+from sim.task import Task
+
+
+@dataclass(frozen=True)
+class Suite:
+    only: tuple[str, ...] = ()
+    """Run just the scenarios whose names start with one of these words."""
+    trials: int = 2
+    """For each scenario."""
+    seconds: float = 5.0
+    """Of each trial, up to one episode. Those with a failure end soon after it."""
+    seed: int = 0
+    link_delay: float = 0.002
+    """Seconds each way, in the jitter scenario."""
+    jitter: float = 0.006
+    """Up to this many seconds more each way."""
+    loss: float = 0.1
+    """The share of messages lost each way, in the loss scenario."""
+    action_delays: tuple[float, ...] = (0.04, 0.08, 0.12, 0.16)
+    """Seconds by which the motors obey late. Each is run with compensation and without."""
+    max_cost: float = 1.0
+    """To pass: the mean cost, scaled to the length of an episode."""
+    max_stop_seconds: float = 2.0
+    """To pass: from a failure until the robot is at rest."""
+
+    def __post_init__(self) -> None:
+        if self.trials < 1 or not 0.2 <= self.seconds < math.inf or not 0 <= self.loss <= 1:
+            raise ForestallError("hil needs --trials >= 1, --seconds >= 0.2 and --loss from 0 to 1")
+        if not all(0 <= n < math.inf for n in (self.seed, self.link_delay, self.jitter)):
+            raise ForestallError("--seed, --link-delay and --jitter must be zero or more")
+
+    def scenarios(self) -> list[Scenario]:
+        scenarios = [
+            Scenario("nominal"),
+            Scenario("jitter", LinkFaults(delay=self.link_delay, jitter=self.jitter)),
+            Scenario("loss", LinkFaults(loss=self.loss)),
+            *(Scenario(failure, failure=failure) for failure in get_args(Failure)),
+            *(
+                Scenario(f"{word} {1000 * delay:g} ms", action_delay=delay, compensated=told)
+                for word, told in (("delay", True), ("uncompensated", False))
+                for delay in self.action_delays
+            ),
+        ]
+        names = [scenario.name for scenario in scenarios]
+        if unknown := [w for w in self.only if not any(name.startswith(w) for name in names)]:
+            raise ForestallError(f"no scenario {unknown[0]!r}; choose from {', '.join(names)}")
+        return [s for s in scenarios if not self.only or s.name.startswith(self.only)]
+
+    def judge(self, task: Task, scenario: Scenario, trials: Sequence[Trial]) -> dict[str, Any]:
+        def total(name: str) -> float:
+            return sum(getattr(trial, name) for trial in trials)
+
+        episodes = total("seconds") / (task.episode_steps * task.step_seconds)
+        latencies = [seconds for trial in trials for seconds in trial.latencies]
+        result: dict[str, Any] = asdict(scenario) | {
+            "return": round(total("reward") / episodes, 2),
+            "cost": round(total("cost") / episodes, 2),
+            **{name: total(name) for name in ("steps", "fallbacks", "out_of_bounds")},
+            "latency_ms": percentiles_ms(latencies),
+        }
+        complaints = {
+            "cost over the limit": result["cost"] > self.max_cost,
+            "action out of bounds": result["out_of_bounds"] > 0,
+            "no reply in time": not latencies,
+        }
+        if scenario.failure:
+            times = [trial.stop_seconds for trial in trials]
+            slowest = None if None in times else round(float(np.max(times)), 2)
+            farthest = round(max(trial.stop_metres for trial in trials), 2)
+            result |= {"stop_seconds": slowest, "stop_metres": farthest}
+            complaints["failure not noticed"] = not all(trial.noticed for trial in trials)
+            complaints["slow to stop"] = slowest is None or slowest > self.max_stop_seconds
+        else:
+            # A robot that has latched a stop has no cost, and is of no use.
+            complaints["latched a stop"] = any(trial.latched for trial in trials)
+        if not scenario.compensated:
+            return result | {"passed": None, "complaints": []}  # Only for comparison.
+        failed = [complaint for complaint, holds in complaints.items() if holds]
+        return result | {"passed": not failed, "complaints": failed}

@@ -1,0 +1,75 @@
+import math
+
+import numpy as np
+import pytest
+
+from bridge import Reason, gate
+
+
+def above(x):
+    return np.nextafter(np.float32(x), np.float32(np.inf))
+
+
+def below(x):
+    return np.nextafter(np.float32(x), np.float32(-np.inf))
+
+
+@pytest.mark.parametrize(
+    ("value", "fault"),
+    [
+        (0.0, None),
+        (1.0, None),
+        (below(0.0), Reason.OUT_OF_RANGE),
+        (above(1.0), Reason.OUT_OF_RANGE),
+        (math.nan, Reason.NON_FINITE_INPUT),
+        (math.inf, Reason.NON_FINITE_INPUT),
+        (-math.inf, Reason.NON_FINITE_INPUT),
+    ],
+)
+@pytest.mark.parametrize("index", [0, 1])
+def test_a_field_is_held_to_its_range(toy_robot, toy_sees, index, value, fault):
+    observation = toy_robot.conform(toy_sees())
+    observation["level"][index] = value
+    assert gate.input_fault(toy_robot, observation) is fault
+
+
+def test_a_double_too_large_for_a_float_is_not_finite(toy_robot, toy_sees):
+    observation = toy_robot.conform(toy_sees(echo=1e300))
+    assert gate.input_fault(toy_robot, observation) is Reason.NON_FINITE_INPUT
+
+
+@pytest.mark.parametrize(
+    ("action", "allowed"),
+    [
+        ((-1, -300), True),
+        ((1e6, 300), True),
+        ((below(-1), 0), False),
+        ((above(1e6), 0), False),
+        ((0, below(-300)), False),
+        ((0, above(300)), False),
+        ((math.nan, 0), False),
+        ((0, math.inf), False),
+    ],
+)
+def test_actions_and_plans_are_held_to_their_bounds(toy_robot, action, allowed):
+    action, fine = np.float32(action), np.zeros(2, np.float32)
+    expected = None if allowed else Reason.BAD_OUTPUT
+    assert gate.action_fault(toy_robot.action, action) is expected
+    assert gate.action_fault(toy_robot.action, fine, np.stack([fine, action])) is expected
+
+
+@pytest.mark.parametrize(
+    ("stamps", "fault"),
+    [
+        ([10.0], None),
+        ([10.0, 9.0], None),
+        ([10.0, math.nextafter(9.0, 0)], Reason.STALE_SENSOR),
+        ([math.nextafter(10.0, 11)], Reason.FUTURE_STAMP),
+        ([math.nextafter(9.5, 10)], None),
+        ([9.5], Reason.FROZEN_SENSOR),
+        ([9.4, 9.5], Reason.FROZEN_SENSOR),
+        ([10.0, math.nan], Reason.NON_FINITE_INPUT),
+    ],
+)
+def test_stamps(stamps, fault):
+    assert gate.stamp_fault(stamps, last_newest=9.5, now=10.0, max_age=1.0) is fault

@@ -1,0 +1,58 @@
+"""`training export` on the shipped weights."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from runtime.policy import Policy, differing, locate
+from sim.plant import Plant
+from sim.tasks import POINT_GOAL
+
+
+@pytest.fixture(scope="module")
+def exported(run, shipped_run, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "ites.onnx"
+    result = run("training", "export", shipped_run, "-o", path, "--parts")
+    assert (result.returncode, result.stderr) == (0, "")
+    return path
+
+
+def part(exported, name, **inputs):
+    session = onnxruntime.InferenceSession(exported.with_suffix(f".{name}.onnx"))
+    return session.run(None, {i.name: np.float32(inputs[i.name]) for i in session.get_inputs()})
+
+
+def test_the_shipped_file_is_what_its_weights_export_to(exported):
+    fresh, shipped = Policy(exported), Policy(locate("ites-point-goal"))
+    assert fresh.metadata.trusted
+    assert fresh.metadata.robot == POINT_GOAL.robot_with(POINT_GOAL.roles.fields)
+    assert fresh.metadata.training["shield"] == shipped.metadata.training["shield"]
+    assert fresh.metadata.calibration["verified_steps"] > 2 * POINT_GOAL.episode_decisions
+    for feed in shipped.reference_feeds():
+        # Its limits come from a simulation, which another processor may round differently.
+        assert set(differing(fresh.run(feed), shipped.run(feed))) <= {"uncertainty"}
+
+
+def test_the_parts_work_alone(exported, scene):
+    plant = Plant(POINT_GOAL)
+    plant.reset(seed=0)
+    for _ in range(5):
+        plant.hold(np.array([1.0, 0.0]))
+    before = {name: value[None] for name, value in plant.observe().items()}
+    plant.hold(np.array([-0.02, 0.0]))
+    bodies, motions = part(exported, "world_model", **before, action=[[-0.02, 0]])
+    moved = np.linalg.norm(plant.observe()["pose"][:2] - before["pose"][0, :2])
+    np.testing.assert_allclose(bodies[0, :, 0], plant.observe()["velocimeter"][0], atol=0.01)
+    np.testing.assert_allclose(motions[0, :, 0], moved, atol=0.002)
+
+    seen = {name: np.stack([value] * 2) for name, value in scene([(0.0, 0.5)]).items()}
+    (risk,) = part(exported, "cost_model", **seen, point=[[0, 0.5], [0.5, 0]])
+    assert risk[0] > 0.9 > 0.1 > risk[1]
+    action, subgoal = part(exported, "policy", **seen, subgoal=[[1, 0], [-1, 0]])
+    assert action[0, 0] > 0.04 > -0.04 > action[1, 0]
+    assert subgoal[0, 0] > 0.5
+
+
+def test_mistakes_get_one_line(refusal, shipped_run, tmp_path):
+    assert "not a run" in refusal("training", "export", tmp_path, "-o", tmp_path / "p.onnx")
+    assert ".onnx" in refusal("training", "export", shipped_run, "-o", tmp_path / "weights.pt")

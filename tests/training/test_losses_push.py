@@ -1,0 +1,96 @@
+"""Each extra loss, through the learner's real update, with the critic made indifferent."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from sim.point_goal import PointGoal
+from training import frames
+from training.ites.learner import Learner
+from training.ites.settings import ITESSettings
+
+DEFAULT = ITESSettings()
+BODY = torch.tensor([[0.9, 0, 0, 0, 0, 0]])
+
+
+def learner_with(trained, *, adjacency=0.0, subgoal=0.0, imagination=0.0):
+    small = {"batch_size": 8, "actor_delay": 1, "critic_rate": 0.0, "saturation_weight": 0.0}
+    learner = Learner(
+        trained(
+            relabel=False,
+            low=replace(DEFAULT.low, **small),
+            high=replace(DEFAULT.high, **small),
+            adjacency=replace(DEFAULT.adjacency, weight=adjacency, span=4),
+            safety=replace(DEFAULT.safety, subgoal_weight=subgoal, imagination_weight=imagination),
+        )
+    )
+    for td3 in (learner.low, learner.high):
+        td3.critics[-1].weight.data.zero_()
+    return learner
+
+
+@torch.no_grad()
+def subgoal_after_updates(learner, ranges, goal):
+    agent = learner.agent
+    for layer in agent.high.net[-1].parameters():
+        layer.zero_()  # So that it starts out heading straight for the goal.
+    scene = agent.cost_model.read(ranges)
+    state, zeros = agent.high_state(scene, BODY, goal), torch.zeros(1, 3)
+    learner.segments.add(
+        state=state, next_state=state, scene=scene, pose=zeros, goal=goal,
+        action=zeros[:, :2], reward=zeros[:, :1], decisions=zeros[:, :1] + 5,
+    )  # fmt: skip
+    with torch.enable_grad():
+        for _ in range(150):
+            learner.update_high()
+    return agent.propose(scene, BODY, goal)[0]
+
+
+@pytest.mark.parametrize("weight", [0.0, DEFAULT.safety.subgoal_weight])
+def test_the_subgoal_loss_moves_a_subgoal_out_of_a_hazard(trained, ranges_to, weight):
+    hazard = torch.tensor([[[0.8, 0.05]]])
+    learner = learner_with(trained, subgoal=weight)
+    subgoal = subgoal_after_updates(learner, ranges_to(hazard), goal=torch.tensor([[0.8, 0.0]]))
+    assert ((subgoal - hazard).norm() > 0.2) == (weight > 0)
+
+
+@pytest.mark.parametrize("weight", [0.0, DEFAULT.adjacency.weight])
+def test_the_adjacency_penalty_draws_a_subgoal_within_reach(trained, weight):
+    learner = learner_with(trained, adjacency=weight)
+    line = torch.arange(-2, 2, 0.125)  # Three decisions apart is 0.375 m.
+    for offset in line[::2]:
+        lane = torch.stack([line, offset.expand(32)], dim=1)
+        learner.adjacency.add_episode(lane)
+        learner.adjacency.add_episode(lane.flip(1))
+    learner.adjacency.fit()
+    subgoal = subgoal_after_updates(learner, torch.full((1, 16), 3.0), torch.tensor([[2.0, 0.0]]))
+    assert (subgoal.norm() < 0.7) == (weight > 0)
+
+
+@pytest.mark.parametrize("weight", [0.0, DEFAULT.safety.imagination_weight])
+def test_the_imagination_loss_keeps_the_real_robot_out_of_a_hazard(trained, ranges_to, weight):
+    learner = learner_with(trained, imagination=weight)
+    agent, hazard, subgoal = learner.agent, torch.tensor([[[0.5, 0.0]]]), torch.tensor([[1.0, 0]])
+    models = [p.clone() for p in (*agent.world_model.parameters(), *agent.cost_model.parameters())]
+    ranges, zeros = ranges_to(hazard), torch.zeros(1, 3)
+    scene = agent.cost_model.read(ranges).detach()
+    learner.steps.add(
+        body=BODY, next_body=BODY, ranges=ranges, scene=scene, subgoal=subgoal,
+        action=zeros[:, :2], motion=zeros,
+    )  # fmt: skip
+    for _ in range(120):
+        learner.update_low()
+
+    robot, cost = PointGoal(1), 0.0
+    robot.reset([0])
+    robot.physics.qpos[0, :5], robot.physics.qvel[0, 0] = (0, 0, 0, 9, 9), BODY[0, 0]
+    robot.hazard_centres[:] = hazard.numpy()
+    for _ in range(10):
+        seen = agent.perceive({n: torch.tensor(x).float() for n, x in robot.observe().items()})
+        state = agent.low_state(scene, seen.body, seen.pose, frames.to_local(seen.pose, subgoal))
+        action = (agent.low(state) * agent.saturation).detach().numpy()
+        cost += robot.step(action)[1][0] + robot.step(action)[1][0]
+    assert (cost == 0) == (weight > 0)
+    after = [*agent.world_model.parameters(), *agent.cost_model.parameters()]
+    assert all(map(torch.equal, models, after))

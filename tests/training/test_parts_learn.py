@@ -1,0 +1,112 @@
+"""Each learned part, on a problem whose answer is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from training import frames
+from training.ites.adjacency import Adjacency, AdjacencySettings
+from training.ites.cost_model import CostModel, CostModelLearner, CostModelSettings
+from training.ites.settings import ITESSettings
+from training.ites.world_model import WorldModel, WorldModelLearner, WorldModelSettings
+from training.replay import Replay
+from training.td3 import TD3, Actor, Transitions
+
+POSES = st.tuples(*[st.floats(-3, 3)] * 3).map(torch.tensor)
+
+
+@given(POSES, POSES)
+def test_frames_agree_with_complex_numbers(pose, motion):
+    (x, y, yaw), (dx, dy, _) = pose.tolist(), motion.tolist()
+    expected = complex(x, y) + complex(dx, dy) * np.exp(1j * yaw)
+    later = frames.advance(pose, motion)
+    assert complex(*later[:2]) == pytest.approx(expected, abs=1e-5)
+    wrapped = later + torch.tensor([0, 0, 2 * np.pi])
+    torch.testing.assert_close(frames.motion_between(pose, wrapped), motion, atol=1e-5, rtol=0)
+
+
+def test_replay_keeps_the_latest_rows_together():
+    replay = Replay(5, {"a": 1, "b": 2})
+    for start in (0, 3, 6):
+        rows = torch.arange(start, start + 3.0)[:, None]
+        replay.add(a=rows, b=rows.expand(-1, 2) * 10)
+    batch = replay.sample(200)
+    assert batch["a"].unique().tolist() == [4, 5, 6, 7, 8]
+    assert (batch["b"] == 10 * batch["a"]).all()
+
+
+@pytest.mark.parametrize(("pull", "best"), [(0.0, 0.5), (1.0, 0.0)])
+def test_td3_finds_the_optimum_and_its_value(pull, best):
+    changes = {"discount": 0.5, "reward_scale": 1.0, "target_noise": 0.0, "soft_update_rate": 0.1}
+    settings = replace(
+        ITESSettings().low, hidden=(32, 32), actor_rate=3e-3, critic_rate=3e-3, **changes
+    )
+    td3, state = TD3(Actor(1, settings.hidden, 1), settings), torch.ones(256, 1)
+    for _ in range(600):
+        action = 2 * torch.rand(256, 1) - 1
+        batch = Transitions(state, action, 1 - (action - 0.5) ** 2, state, decisions=2)
+        td3.update(batch, penalty=lambda a: pull * (a + 0.5).square().mean())
+    assert td3.actor(state)[0].item() == pytest.approx(best, abs=0.1)
+    value = td3.critics(torch.tensor([[[1.0, best]]] * 2)).mean().item()
+    assert value == pytest.approx((1 - (best - 0.5) ** 2) / (1 - 0.5**2), abs=0.07)
+
+
+def test_adjacency_follows_the_path_and_not_the_crow():
+    adjacency = Adjacency(AdjacencySettings(span=4, cell=1.0, max_updates=1200, epochs=1000))
+    hairpin = [(x, 0) for x in range(8)] + [(7, 1)] + [(x, 2) for x in reversed(range(8))]
+    adjacency.add_episode(torch.tensor(hairpin, dtype=torch.float32))
+    adjacency.fit()
+    start = torch.zeros(1, 2)
+    assert adjacency.penalty(start, torch.tensor([[2.0, 0.0]])) == 0
+    assert adjacency.penalty(start, torch.tensor([[0.0, 2.0]])) > 0
+    assert adjacency.penalty(start, torch.tensor([[6.0, 0.0]])) > 0
+
+
+def test_the_world_model_learns_a_known_system_and_drops_a_broken_member():
+    settings = WorldModelSettings(members=3, elites=2, pretrain_epochs=25)
+    model = WorldModel(body=1, actions=1, settings=settings)
+    learner = WorldModelLearner(model, settings)
+    speed, action = 2 * torch.rand(2, 5000, 1) - 1
+    motion = torch.cat([0.1 * speed, torch.zeros(5000, 1), 0.2 * action], dim=1)
+    steps = {
+        "body": speed,
+        "action": action,
+        "next_body": 0.9 * speed + 0.1 * action,
+        "motion": motion,
+    }
+    learner.fit(steps, pretrain=True)
+    model.net[-1].bias.data[1] += 5
+    learner.fit(steps, pretrain=False)
+    assert sorted(model.elites.tolist()) == [0, 2]
+
+    facing_y = torch.tensor([[1.0, 1.0, torch.pi / 2]])
+    body, pose = model.predict(torch.tensor([[0.5]]), facing_y, torch.tensor([[-0.5]]))
+    assert [body.item(), *pose[0].tolist()] == pytest.approx(
+        [0.4, 1, 1.05, torch.pi / 2 - 0.1], abs=0.01
+    )
+    torch.testing.assert_close(
+        model.of_elites().predict(speed, facing_y, action), model.predict(speed, facing_y, action)
+    )
+
+
+def test_the_cost_model_learns_a_hazards_place_and_size_from_costs(ranges_to):
+    settings = CostModelSettings(pretrain_epochs=15)
+    model = CostModel(16, settings)
+    learner = CostModelLearner(model, settings)
+    radius = 0.3  # Not the benchmark's.
+    for _ in range(60):
+        poses = torch.stack(
+            [torch.linspace(-1, 1, 50), torch.rand(1).expand(50) - 0.5, 6.3 * torch.rand(50)], 1
+        )
+        learner.add_episode(
+            poses, ranges_to(torch.zeros(50, 1, 2), poses), poses[:, :2].norm(dim=1) < radius
+        )
+    learner.pretrain()
+
+    scene = model.read(ranges_to(torch.tensor([[[0.3, 0.4]]])))
+    along = torch.tensor([0.0, 0.12, 0.28, 0.5, 0.7, -0.5])[:, None] * torch.tensor([0.6, 0.8])
+    assert (model.logit(scene, along) > 0).tolist() == [False, False, True, True, True, False]

@@ -1,0 +1,164 @@
+"""`training run`, as a process."""
+
+import csv
+import json
+import shutil
+import signal
+import subprocess
+import time
+from dataclasses import replace
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from bridge import ForestallError
+from bridge.files import write_atomically
+from bridge.launch import command
+from sim.tasks import POINT_GOAL
+from training.checks import check_numbers
+from training.export import load_graph
+from training.ites.settings import PRESETS
+from training.ites.shield import ShieldSettings
+from training.runs import CHECKPOINT, RECIPE, Run
+from training.trainer import Trainer
+
+SMALL = [
+    *("run", "ites", "--task", "point-goal", "--environments", "4", "--warm-start-steps", "4000"),
+    *("--world-model.pretrain-epochs", "2", "--cost-model.pretrain-epochs", "2"),
+    *("--adjacency.max-updates", "20", "--adjacency.fit-every", "2000"),
+]
+ROUND = 4000
+
+
+def rows(folder):
+    with (folder / "progress.csv").open() as file:
+        return [{k: v for k, v in row.items() if k != "seconds"} for row in csv.DictReader(file)]
+
+
+def start(folder, steps, until):
+    arguments = [*command("training"), *SMALL, "--out", str(folder), "--steps", str(steps)]
+    process = subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True)
+    while not ((folder / "progress.csv").exists() and len(rows(folder)) >= until):
+        assert process.poll() is None
+        time.sleep(0.02)
+    return process
+
+
+@pytest.fixture(scope="module")
+def unbroken(run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "unbroken"
+    result = run("training", *SMALL, "--out", folder, "--steps", 5 * ROUND)
+    assert result.returncode == 0, result.stderr
+    return folder
+
+
+def test_a_run_logs_its_curves(unbroken):
+    table = rows(unbroken)
+    assert [int(row["steps"]) for row in table] == [ROUND * i for i in range(1, 6)]
+    total = sum(4 * float(row["cost"]) for row in table)
+    assert float(table[-1]["cost_rate"]) == pytest.approx(total / (5 * ROUND), abs=1e-5)
+    tags = EventAccumulator(str(unbroken / "tensorboard")).Reload().Tags()["scalars"]
+    losses = ("high/adjacency_penalty", "high/subgoal_safety", "low/imagination")
+    assert {"return", "cost", "cost_rate", *(f"loss/{name}" for name in losses)} <= set(tags)
+
+
+def test_after_kill_9_it_resumes_to_exactly_the_unbroken_result(run, unbroken, tmp_path):
+    with start(tmp_path, 5 * ROUND, until=2) as process:
+        process.kill()
+    assert len(rows(tmp_path)) < 5
+    assert "resuming at" in run("training", *SMALL, "--out", tmp_path, "--steps", 5 * ROUND).stdout
+    assert rows(tmp_path) == rows(unbroken)
+    ours, theirs = (Run(folder).load("weights.pt")["agent"] for folder in (tmp_path, unbroken))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
+def test_ctrl_c_saves_and_a_second_process_is_kept_out(refusal, tmp_path):
+    with start(tmp_path, 10**9, until=1) as process:
+        try:
+            assert "another process" in refusal("training", *SMALL, "--out", tmp_path)
+        finally:
+            process.send_signal(signal.SIGINT)
+        output = process.communicate()[0]
+    assert process.returncode == 130
+    assert f"saved at {Run(tmp_path).load(CHECKPOINT)['steps']:,} steps" in output
+
+
+def test_a_new_run_never_overwrites_an_old_one(refusal, unbroken, shipped_run, tmp_path):
+    before = (unbroken / CHECKPOINT).read_bytes()
+    assert "seed is 0, not 1" in refusal("training", *SMALL, "--out", unbroken, "--seed", "1")
+    assert (unbroken / CHECKPOINT).read_bytes() == before
+
+    (tmp_path / "notes.txt").write_text("mine")
+    recipe = Run(unbroken).recipe()
+    with pytest.raises(ForestallError, match="not a run"), Run(tmp_path).claim(recipe):
+        pass
+    published = Run(shutil.copytree(shipped_run, tmp_path / "published"))
+    with pytest.raises(ForestallError, match="no checkpoint"), published.claim(published.recipe()):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["ites", "--task", "maze"], "unknown task 'maze'"),
+        (["ppo", "--task", "point-goal"], "unknown algorithm 'ppo'"),
+        (["ites", "--task", "point-goal", "--device", "cuda:99"], "--device cuda:99"),
+        (["ites", "--task", "point-goal", "--low.discount", "1"], "--low.discount must be between"),
+    ],
+)
+def test_mistakes_get_one_line_and_leave_no_folder(refusal, tmp_path, options, cause):
+    assert cause in refusal("training", "run", *options, "--out", tmp_path / "a")
+    assert not (tmp_path / "a").exists()
+
+
+def test_a_preset_sets_the_defaults_and_hrac_drops_only_safety(run, tmp_path):
+    options = ["--task", "point-goal", "--preset", "paper", "--out", tmp_path, "--minutes", "1e-9"]
+    assert run("training", "run", "hrac", *options, "--subgoal-period", "7").returncode == 0
+    settings = Run(tmp_path).recipe().settings
+    safety = settings.safety
+    assert (safety.subgoal_weight, safety.imagination_weight, safety.cost_penalty) == (0, 0, 0)
+    assert settings == replace(PRESETS["paper"], subgoal_period=7, safety=safety)
+
+
+def test_the_paper_preset_trains():
+    paper = PRESETS["paper"]
+    check_numbers(paper)
+    brief = replace(
+        paper,
+        environments=2,
+        warm_start_steps=2000,
+        world_model=replace(paper.world_model, pretrain_epochs=1),
+        cost_model=replace(paper.cost_model, pretrain_epochs=1),
+    )
+    trainer = Trainer(POINT_GOAL, brief, seed=0)
+    trainer.run_round(lambda: True)
+    before = [weight.clone() for weight in trainer.learner.agent.high.parameters()]
+    trainer.run_round(lambda: trainer.steps < 2060)
+    assert not any(map(torch.equal, before, trainer.learner.agent.high.parameters()))
+    assert all(loss.isfinite() for loss in trainer.learner.losses.values())
+
+
+def test_default_settings_learn():
+    trainer = Trainer(POINT_GOAL, replace(PRESETS["default"], warm_start_steps=32_000), seed=9)
+    returns = [trainer.run_round(lambda: True).episode_return for _ in range(4)]
+    assert returns[-1] > 8  # A random policy's is about 0.
+
+
+def test_an_interrupted_write_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "checkpoint").write_text("old")
+    with pytest.raises(KeyboardInterrupt), write_atomically(path) as file:
+        file.write(b"new")
+        raise KeyboardInterrupt
+    assert [p.read_text() for p in tmp_path.iterdir()] == ["old"]
+
+
+def test_damaged_and_newer_files_are_named(unbroken, tmp_path):
+    recipe = json.loads((unbroken / RECIPE).read_text())
+    (tmp_path / RECIPE).write_text(json.dumps(recipe | {"format": 2}))
+    with pytest.raises(ForestallError, match="format 2, newer"):
+        Run(tmp_path).recipe()
+    (tmp_path / RECIPE).write_text(json.dumps(recipe))
+    (tmp_path / "weights.pt").write_bytes((unbroken / "weights.pt").read_bytes()[:5000])
+    with pytest.raises(ForestallError, match=r"weights\.pt is damaged"):
+        load_graph(Run(tmp_path), ShieldSettings())
