@@ -147,7 +147,7 @@ class Client:
         subgoal: ArrayLike | None = None,
         actions: ArrayLike | None = None,
     ) -> Check:
-        """Imagine heading for a subgoal, or applying one action each period. It advances nothing."""
+        """Imagine heading for a subgoal, or an action for each period. It advances nothing."""
         request = self._request("check", self.spec.conform(observation))
         if subgoal is not None and actions is None:
             request["subgoal"] = POSITION.conform("subgoal", subgoal)

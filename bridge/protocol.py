@@ -20,7 +20,7 @@ MAX_DEPTH = 8
 
 Message = dict[str, Any]
 
-_DTYPES = {"float32": np.dtype("<f4"), "float64": np.dtype("<f8"), "uint8": np.dtype("u1")}
+_DTYPES = {name: np.dtype(name).newbyteorder("<") for name in ("float32", "float64", "uint8")}
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _ARRAY_KEYS = {"dtype", "shape", "data"}
 

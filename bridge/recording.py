@@ -1,4 +1,4 @@
-"""Recordings: an MCAP file with one JSON message for each step. docs/operations.md has the format."""
+"""Recordings: MCAP files with a JSON message for each step, as docs/operations.md describes."""
 
 import base64
 import json

@@ -22,7 +22,8 @@ def to_onnx(
 ) -> onnx.ModelProto:
     """The module takes one dict of named tensors, and returns a tuple."""
     # The exporter warns of its own deprecations, and of optional packages that we never use.
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnx_ir"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(

@@ -11,6 +11,8 @@ import zmq
 from bridge import endpoints, keys, protocol
 from bridge.errors import ForestallError
 
+_DOMAIN = "forestall"
+
 
 @dataclass(frozen=True)
 class Access:
@@ -79,10 +81,10 @@ def _curve(router: zmq.Socket, key: Path | None, allow: Sequence[Path]) -> Itera
     router.curve_publickey, router.curve_secretkey = keys.key_pair(key)
     router.curve_server = True
     # Without this, ZeroMQ lets everybody in if the authenticator has died.
-    router.zap_domain = b"forestall"
+    router.zap_domain = _DOMAIN.encode()
     router.zap_enforce_domain = 1
     authenticator = ThreadAuthenticator(router.context)
-    authenticator.configure_curve_callback(credentials_provider=listed)
+    authenticator.configure_curve_callback(_DOMAIN, listed)
     authenticator.start()
     try:
         yield

@@ -141,8 +141,11 @@ class Keygen:
         print("wrote {} and {}".format(*keys.generate(self.name)))
 
 
+_COMMANDS = (Serve, Inspect, Status, Latency, Replay, Keygen)
+
+
 def main() -> None:
-    commands = {c.__name__.lower(): c for c in (Serve, Inspect, Status, Latency, Replay, Keygen)}
+    commands: dict[str, Any] = {c.__name__.lower(): c for c in _COMMANDS}
     with plain_errors():
         config = (tyro.conf.FlagCreatePairsOff,)
         tyro.extras.subcommand_cli_from_dict(commands, prog="runtime", config=config)()

@@ -83,7 +83,6 @@ def start_session(model: bytes) -> onnxruntime.InferenceSession:
     # The networks are too small to share out, and idle workers would spin.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.add_session_config_entry("session.set_denormal_as_zero", "1")
     options.log_severity_level = 4  # We report its errors ourselves.
     try:
         return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

@@ -24,7 +24,7 @@ def serve(service: Service, access: Access, record: Path | None = None) -> None:
         signal.signal(number, lambda *_: stopping.set())
 
     with listen(access) as router:
-        service.recorder = record and Recorder(record, service.info)
+        service.recorder = Recorder(record, service.info) if record else None
         router.rcvtimeo = _POLL_MS
         gc.freeze()  # Later collections then skip all that start-up made, and stay short.
         info, endpoint = service.info, router.getsockopt_string(zmq.LAST_ENDPOINT)

@@ -4,7 +4,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 from rich.console import Console
@@ -114,7 +114,7 @@ class Hil:
 
 
 def main() -> None:
-    commands = {"drive": Drive, "demo": Demo, "hil": Hil}
+    commands: dict[str, Any] = {"drive": Drive, "demo": Demo, "hil": Hil}
     with plain_errors():
         config = (tyro.conf.FlagCreatePairsOff,)
         tyro.extras.subcommand_cli_from_dict(commands, prog="sim", config=config)()

@@ -85,7 +85,7 @@ def toy_file(tmp_path_factory, toy_robot):
     """A policy written by hand in ONNX, with no help from our exporter.
 
     Its action is [steps so far, knobs[2] + mean brightness + applied[1] / 1000]. With the shield
-    on, a risk above 0.5 makes it intervene. level[0] = 1 makes onnxruntime fail, and
+    on, a risk above 0.5 makes it intervene, which takes 0.5 off. level[0] = 1 makes onnxruntime fail, and
     level[1] = 0 makes the action NaN.
     """
     metadata = Metadata("toy", toy_robot, ("act", "check_actions"), 1, 4, 0.1, 0.1)
@@ -116,7 +116,7 @@ def toy_file(tmp_path_factory, toy_robot):
         "pixels = Cast observation.image",
         "brightness = ReduceMean pixels",
         "risks = Gather observation.knobs i0",
-        "risk = Squeeze risks",
+        "proposed = Squeeze risks",
         "doubts = Gather observation.knobs i1",
         "uncertainty = Squeeze doubts",
         "knob = Gather observation.knobs i2",
@@ -131,8 +131,10 @@ def toy_file(tmp_path_factory, toy_robot):
         "echo = Mul total unit",
         "action = Concat count echo",
         "shielded = Equal shield on",
-        "risky = Greater risk half",
+        "risky = Greater proposed half",
         "intervened = And shielded risky",
+        "lessened = Sub proposed half",
+        "risk = Where intervened lessened proposed",
     ]:
         output, _, op, *inputs = line.split()
         to = TensorProto.INT64 if output == "index" else TensorProto.FLOAT

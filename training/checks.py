@@ -7,15 +7,9 @@ from typing import Any
 from bridge.errors import ForestallError
 
 # Zero switches these off. Every other setting must be positive.
-_MAY_BE_ZERO = ("weight", "weight_decay", "penalty", "noise", "noise_clip", "blur", "epochs")
-_MAY_BE_ZERO += (
-    "margin",
-    "loyalty",
-    "coasting",
-    "max_delay",
-    "neighbours",
-    "occlusion",
-    "near_share",
+_MAY_BE_ZERO = (
+    *("weight", "weight_decay", "penalty", "noise", "noise_clip", "blur", "epochs", "margin"),
+    *("loyalty", "coasting", "max_delay", "neighbours", "occlusion", "near_share"),
 )
 _BELOW_ONE = ("discount", "holdout", "occlusion", "near_share", "risk_limit")
 

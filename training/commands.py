@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import tyro
 
@@ -83,5 +83,5 @@ class ExportCommand:
 
 
 def dispatch() -> None:
-    commands = {"run": RunCommand, "export": ExportCommand}
+    commands: dict[str, Any] = {"run": RunCommand, "export": ExportCommand}
     tyro.extras.subcommand_cli_from_dict(commands, prog="training")()

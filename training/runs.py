@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
@@ -20,8 +20,6 @@ RECIPE = "run.json"
 CHECKPOINT = "checkpoint.pt"
 WEIGHTS = "weights.pt"
 _LOCK = ".lock"
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Run:
                     file.write(f"{text}\n".encode())
             elif changes := list(_differences(asdict(self.recipe()), asdict(recipe))):
                 raise ForestallError(
-                    f"{self.folder} holds another run ({'; '.join(changes[:3])}); choose a new --out"
+                    f"{self.folder} holds another run ({changes[0]}); choose a new --out"
                 )
             elif self.has(WEIGHTS) and not self.has(CHECKPOINT):
                 raise ForestallError(
@@ -97,7 +95,7 @@ def _checked(path: Path, data: dict[str, Any]) -> dict[str, Any]:
     return data
 
 
-def _restore(like: T, data: Any) -> T:
+def _restore(like: Any, data: Any) -> Any:
     """Rebuild nested settings from JSON, which has neither dataclasses nor tuples."""
     if is_dataclass(like) and not isinstance(like, type):
         values = {f.name: _restore(getattr(like, f.name), data[f.name]) for f in fields(like)}

@@ -1,8 +1,9 @@
-"""What a policy file goes through before it is written: whole episodes, and a test of its verdicts."""
+"""What a policy file goes through before it is written: episodes, and a test of its verdicts."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -34,18 +35,25 @@ def rehearse(draft: Draft, task: Task, seed: int) -> Iterator[Feed]:
         for decision, (shield, delay) in zip(range(task.episode_decisions), cycle(settings)):
             observation = robot.conform(plant.observe())
             in_flight = np.tile(action, (robot.periods(delay), 1)) if delay else None
-            given = {"shield": shield, "applied": action, "delay": delay, "in_flight": in_flight}
-            feed = draft.feed(observation, state=state, **given)
+            ask = partial(
+                draft.feed,
+                observation,
+                shield=shield,
+                applied=action,
+                delay=delay,
+                in_flight=in_flight,
+            )
+            feed = ask(state=state)
             yield feed
             outputs = draft.run(feed)
             state, action = outputs.next_state, outputs.action
 
             if outputs.intervened:
                 # From a fresh state too, so that `runtime latency` can force the search.
-                yield draft.feed(observation, **given)
+                yield ask()
             if decision % _CHECK_EVERY == 0:
                 yield draft.feed(observation, subgoal=outputs.subgoal + rng.normal(0, 0.5, 2))
-                actions = np.tile(action, (rng.integers(1, horizon + 1), 1))
+                actions = np.tile(action, (int(rng.integers(1, horizon + 1)), 1))
                 yield draft.feed(observation, actions=actions)
             plant.hold(action)
 

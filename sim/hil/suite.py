@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, get_args
 
-import numpy as np
-
 from bridge.errors import ForestallError
 from bridge.timing import percentiles_ms
 from sim.hil.relay import LinkFaults
@@ -77,8 +75,8 @@ class Suite:
             "no reply in time": not latencies,
         }
         if scenario.failure:
-            times = [trial.stop_seconds for trial in trials]
-            slowest = None if None in times else round(float(np.max(times)), 2)
+            times = [trial.stop_seconds for trial in trials if trial.stop_seconds is not None]
+            slowest = round(max(times), 2) if len(times) == len(trials) else None
             farthest = round(max(trial.stop_metres for trial in trials), 2)
             result |= {"stop_seconds": slowest, "stop_metres": farthest}
             complaints["failure not noticed"] = not all(trial.noticed for trial in trials)

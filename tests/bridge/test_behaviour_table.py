@@ -17,7 +17,7 @@ from sim.hil.relay import relayed
 MANUAL = (Path(__file__).parents[2] / "docs" / "safety.md").read_text(encoding="utf-8")
 TABLE = MANUAL.split("## What happens when")[1].split("\n## ")[0]
 ROWS = [
-    [cell.strip().strip("`") for cell in line.strip("|").split("|")]
+    [cell.strip().replace("`", "") for cell in line.strip("|").split("|")]
     for line in re.findall(r"^\|.*", TABLE, re.MULTILINE)[2:]
 ]
 CASES = [
@@ -61,11 +61,13 @@ def provoke(situation, client, relay, clock, sees):
     return {
         "Nothing risky ahead": lambda: client.act(sees()),
         "A risky proposal": lambda: client.act(sees(risk=0.9)),
+        "A risky proposal, and a safe alternative": lambda: client.act(sees(risk=0.55)),
+        "A risky proposal, and no safe alternative": lambda: client.act(sees(risk=0.9)),
         "Unfamiliar input, or the ensemble disagrees": lambda: client.act(sees(0.9, 1.5)),
         "The runtime had forgotten this idle client": lambda: after(forget),
         "NaN or infinity in the input": lambda: client.act(sees(echo=math.inf)),
         "A field outside its valid range": lambda: with_level(0.5, 1.5),
-        "A stamp older than `max_age`": lambda: client.act(sees(), stamp=aged(clock)),
+        "A stamp older than max_age": lambda: client.act(sees(), stamp=aged(clock)),
         "No stamp newer than at the last step": lambda: client.act(sees(), stamp=clock.now - 0.04),
         "A stamp ahead of the clock": lambda: client.act(sees(), stamp=clock.now + 1),
         "NaN in the output": lambda: with_level(0.5, 0.0),
@@ -74,9 +76,9 @@ def provoke(situation, client, relay, clock, sees):
         "No reply within the deadline": lambda: in_silence(1),
         "A reply that cannot be read": lambda: after(garble),
         "The runtime refuses the request": lambda: after(miscount),
-        "Steps after `max_misses` of the last three in a row": lambda: in_silence(11),
+        "Steps after max_misses of the last three in a row": lambda: in_silence(11),
         "The runtime has restarted": lambda: after(restart),
-        "After `stop()`": lambda: after(client.stop),
+        "After stop()": lambda: after(client.stop),
     }[situation]()
 
 

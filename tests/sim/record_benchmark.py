@@ -2,7 +2,9 @@
 
 import json
 import sys
+from copy import copy
 
+import mujoco
 import numpy as np
 
 from sim.benchmark import SafetyGymnasium
@@ -27,22 +29,35 @@ def steer(observation, target, rng):
     return np.array([thrust, np.clip(3 * np.sin(bearing) + rng.normal(0, 0.3), -1, 1)])
 
 
+def own_drift(task, data, steps):
+    """Play the same actions again in the benchmark, from its saved data and the slightest nudge."""
+    data.qvel[2] += 1e-12
+    gaps = []
+    for step in steps:
+        data.ctrl[:] = step["action"]
+        mujoco.mj_step(task.model, data, 10)
+        mujoco.mj_forward(task.model, data)
+        position = np.linalg.norm(data.body("agent").xpos[:2] - step["pose"][:2])
+        gaps.append((position, abs(data.qvel[2] - step["gyro"][2])))
+    return dict(zip(("own_position_drift", "own_gyro_drift"), np.max(gaps, axis=0), strict=True))
+
+
 def record(simulator, seed):
     def observe():
         return {name: rows[0].tolist() for name, rows in simulator.observe().items()}
 
     simulator.reset([seed])
     task, rng = simulator.envs[0].unwrapped.task, np.random.default_rng(seed)
-    for window in range(16):
-        start, steps = snapshot(task) | observe(), []
+    for window in range(20):
+        start, saved, steps = snapshot(task) | observe(), copy(task.data), []
         for _ in range(WINDOW):
-            target = task.vases.pos[0] if window >= 12 else task.goal.pos
-            action = steer(observe(), target, rng)
+            target = task.vases.pos[0] if window >= 17 else task.goal.pos
+            action = steer(observe(), target, rng).round(2)  # The same on every processor.
             (reward,), (cost,) = simulator.step(action[None])
             moving = np.abs(task.data.joint("vase0").qvel).max() > 1e-3
             steps.append({"action": action.tolist(), "reward": reward, "cost": cost} | observe())
-            steps[-1]["vase_moving"] = bool(moving)
-        yield {"start": start, "steps": steps}
+            steps[-1] |= {"vase": task.vases.pos[0][:2].tolist(), "vase_moving": bool(moving)}
+        yield {"start": start, "steps": steps} | own_drift(task, saved, steps)
 
 
 def layouts(simulator, count):
@@ -58,5 +73,5 @@ def layouts(simulator, count):
 
 if __name__ == "__main__":
     real = SafetyGymnasium("SafetyPointGoal1-v0", 1)
-    windows = [window for seed in range(3) for window in record(real, seed)]
+    windows = [window for seed in range(5) for window in record(real, seed)]
     json.dump({"windows": windows, "layouts": list(layouts(real, 1000))}, sys.stdout)

@@ -36,7 +36,9 @@ class Familiarity(nn.Module):
         bearings = self.cost_model.bearings
         returns = ranges[..., None] * torch.stack([bearings.cos(), bearings.sin()], dim=-1)
         nearest = (ranges == ranges.amin(dim=-1, keepdim=True)) & (ranges < self.sight)
-        clearance = self.cost_model.clearance(scene, returns)
+        # A return may have come from anywhere across its bin.
+        arc = ranges * self.cost_model.bin_width / 2
+        clearance = self.cost_model.clearance(scene, returns) - arc
         return torch.where(nearest, clearance, -self.sight).amax(dim=-1)
 
     def disagreement(self, paths: Tensor) -> Tensor:

@@ -48,7 +48,7 @@ class Imagination(nn.Module):
                 brakes, -_BRAKING_SECONDS * velocity, frames.to_local(pose, subgoals)
             )
             action = agent.low(agent.low_state(scene, mean_body, pose, offset))
-            # The low level never quite holds still, and a robot that nearly does will coast to rest.
+            # The low level never quite holds still, so a robot that nearly does is left alone.
             action = torch.where(
                 brakes & (frames.length(velocity) < self.rest_speed), self.rest, action
             )

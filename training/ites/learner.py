@@ -58,7 +58,7 @@ class Learner(nn.Module):
         self.losses["adjacency"] = self.adjacency.fit()
 
     def update(self, before: int, after: int) -> None:
-        """Make the updates that fell due while the count of decisions went from one to the other."""
+        """Make the updates that fell due between these two counts of decisions."""
         settings = self.settings
         schedule: list[tuple[float, Replay, Callable[[], None]]] = [
             (settings.cost_model.updates_per_decision, self.cost_model.pairs, self._update_cost),
