@@ -6,7 +6,6 @@ benchmarks/results/RUN-ROW.json for a row. Delete those to run them again.
 
 import json
 import os
-import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -27,10 +26,7 @@ ROWS = {
     "hrac": {"off": ("off", "--episodes 100")},
 }
 SHIPPED_RUN = "ites-0"
-SHIPPED_ROWS = {
-    "late": ("on", "--episodes 50 --action-delay 0.08"),
-    "late-uncompensated": ("on", "--episodes 50 --action-delay 0.08 --uncompensated"),
-}
+SHIPPED_ROWS = {"late": ("on", "--episodes 50 --action-delay 0.08")}
 # The benchmark loads its textures again at every reset. Keeping freed memory halves that time.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)}
 
@@ -42,8 +38,6 @@ def weights(run: str) -> Path:
         folder = ROOT / "runs" / run
         options = ["--task", "point-goal", "--seed", seed, "--out", folder]
         subprocess.run([*command("training"), "run", algorithm, *options], check=True)
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-        print(f"at most {peak * 1024 / 1e6:.0f} MB resident")
         shutil.copytree(folder, kept, ignore=shutil.ignore_patterns("check*", "tensor*", ".*"))
     return kept
 

@@ -21,14 +21,6 @@ class EnsembleLinear(nn.Module):
         return torch.baddbmm(self.bias, x, self.weight)
 
 
-def select_members(ensemble: nn.Module, members: Tensor) -> None:
-    """Drop all but these members from every layer, and freeze them."""
-    for layer in ensemble.modules():
-        if isinstance(layer, EnsembleLinear):
-            layer.weight = nn.Parameter(layer.weight[members], requires_grad=False)
-            layer.bias = nn.Parameter(layer.bias[members], requires_grad=False)
-
-
 def mlp(
     sizes: Sequence[int],
     activation: Callable[[], nn.Module] = nn.ReLU,

@@ -12,7 +12,7 @@ from training import frames
 from training.ites.adjacency import Adjacency, AdjacencySettings
 from training.ites.cost_model import CostModel, CostModelLearner, CostModelSettings
 from training.ites.settings import ITESSettings
-from training.ites.world_model import WorldModel, WorldModelLearner, WorldModelSettings
+from training.ites.world_model import Elites, WorldModel, WorldModelLearner, WorldModelSettings
 from training.replay import Replay
 from training.td3 import TD3, Actor, Transitions
 
@@ -84,13 +84,12 @@ def test_the_world_model_learns_a_known_system_and_drops_a_broken_member():
     assert sorted(model.elites.tolist()) == [0, 2]
 
     facing_y = torch.tensor([[1.0, 1.0, torch.pi / 2]])
-    body, pose = model.predict(torch.tensor([[0.5]]), facing_y, torch.tensor([[-0.5]]))
+    body, pose = model(torch.tensor([[0.5]]), facing_y, torch.tensor([[-0.5]]))
     assert [body.item(), *pose[0].tolist()] == pytest.approx(
         [0.4, 1, 1.05, torch.pi / 2 - 0.1], abs=0.01
     )
-    torch.testing.assert_close(
-        model.of_elites().predict(speed, facing_y, action), model.predict(speed, facing_y, action)
-    )
+    each = Elites(model)(speed.expand(2, -1, -1), facing_y, action)
+    torch.testing.assert_close(tuple(x.mean(dim=0) for x in each), model(speed, facing_y, action))
 
 
 def test_the_cost_model_learns_a_hazards_place_and_size_from_costs(ranges_to):

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from models_export.control_flow import Tensors, scan
 from training import frames
 from training.ites.agent import Agent
+from training.ites.world_model import Elites
 
 _BRAKING_SECONDS = 0.25
 """To brake, the low level is sent back to where its velocity had it this long ago."""
@@ -33,7 +34,7 @@ class Imagination(nn.Module):
     def __init__(self, agent: Agent, rest: Tensor, rest_speed: float) -> None:
         super().__init__()
         self.agent, self.rest_speed = agent, rest_speed
-        self.world = agent.world_model.of_elites()
+        self.world = Elites(agent.world_model)
         self.register_buffer("rest", rest)
 
     def pursue(self, scene: Tensor, body: Tensor, subgoals: Tensor, stopping: Tensor) -> Futures:
@@ -52,7 +53,7 @@ class Imagination(nn.Module):
             action = torch.where(
                 brakes & (frames.length(velocity) < self.rest_speed), self.rest, action
             )
-            bodies, poses = self.world(bodies, poses, action.expand(len(bodies), -1, -1))
+            bodies, poses = self.world(bodies, poses, action)
             return (bodies, poses), (action, poses[..., :2])
 
         _, results = scan(step, self._start(body, len(subgoals)), (stopping,))
@@ -66,7 +67,7 @@ class Imagination(nn.Module):
 
         def step(carry: Tensors, row: Tensors) -> tuple[Tensors, Tensors]:
             (bodies, poses), (action, fraction) = carry, row
-            next_bodies, next_poses = self.world(bodies, poses, action.expand(len(bodies), -1, -1))
+            next_bodies, next_poses = self.world(bodies, poses, action)
             poses = poses + fraction * (next_poses - poses)
             return (bodies + fraction * (next_bodies - bodies), poses), (poses[..., :2],)
 

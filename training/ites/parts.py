@@ -8,11 +8,12 @@ from torch import Tensor
 from models_export.parts import Part
 from training import frames
 from training.ites.agent import Agent
+from training.ites.world_model import Elites
 
 
 def parts(agent: Agent, observation: Mapping[str, Tensor], actions: Tensor) -> list[Part]:
     """Points are in the robot's frame, and actions in its units."""
-    roles, world = agent.roles, agent.world_model.of_elites()
+    roles, world = agent.roles, Elites(agent.world_model)
 
     def policy(inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
         body, scene = agent.body(inputs), agent.cost_model.read(agent.ranges(inputs))
@@ -21,7 +22,7 @@ def parts(agent: Agent, observation: Mapping[str, Tensor], actions: Tensor) -> l
 
     def world_model(inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
         body = agent.body(inputs).expand(world.members, -1, -1)
-        action = agent.effective(inputs["action"]).expand(world.members, -1, -1)
+        action = agent.effective(inputs["action"])
         return tuple(x.transpose(0, 1) for x in world(body, torch.zeros(3), action))
 
     def cost_model(inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:

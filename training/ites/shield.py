@@ -33,12 +33,12 @@ class ShieldSettings:
     lookahead: int = 14
     """Control periods imagined at each step. The stop plan is one shorter."""
     swerve: int = 3
-    """Control periods for which the second way to stop goes on before it brakes."""
+    """Control periods for which one way to stop goes on before it brakes."""
     coasting: float = 12.0
     """Control periods for which the speed left after the stop plan is assumed to last."""
     rest_speed: float = 0.06
     """Below this many m/s the stop plan gives the rest action."""
-    turns: tuple[float, ...] = (8, 16, 26, 38, 52, 70, 90, 115, 145)
+    turns: tuple[float, ...] = (8, 16, 26, 38, 52, 70, 95, 130)
     """Degrees from a risky subgoal, to either side, at which alternatives are tried."""
     loyalty: float = 60.0
     """Degrees added to detours on the other side than the last one, so as not to dither."""
@@ -82,7 +82,7 @@ class Shield(nn.Module):
         turns = [0, *(side * turn for turn in settings.turns for side in (1, -1)), 180]
         self.register_buffer("turns", torch.tensor(turns, dtype=torch.float32).deg2rad())
         # For each step, whether each of a subgoal's three futures is braking.
-        stopping = [[False, step > 0, step > settings.swerve] for step in range(settings.lookahead)]
+        stopping = [[False, step > settings.swerve, step > 0] for step in range(settings.lookahead)]
         self.register_buffer("stopping", torch.tensor(stopping))
 
     def log_odds(self, scene: Tensor, paths: Tensor) -> Tensor:
@@ -91,22 +91,27 @@ class Shield(nn.Module):
         clearance = model.clearance(scene, paths)
         return (self.settings.margin - clearance.amin(dim=1)) / model.log_blur.exp()
 
-    def assess(self, scene: Tensor, body: Tensor, subgoals: Tensor) -> Plan:
+    def assess(self, scene: Tensor, body: Tensor, subgoals: Tensor, ways: int = 2) -> Plan:
+        """Imagine heading for each subgoal, and the first so many ways to stop."""
         settings, count = self.settings, len(subgoals)
-        stopping = self.stopping[..., None].expand(-1, -1, count).flatten(1)[..., None]
-        actions, paths = self.imagination.pursue(scene, body, subgoals.repeat(3, 1), stopping)
+        stopping = self.stopping[:, : 1 + ways, None].expand(-1, -1, count).flatten(1)[..., None]
+        actions, paths = self.imagination.pursue(
+            scene, body, subgoals.repeat(1 + ways, 1), stopping
+        )
         coasted = paths[-1:] + settings.coasting * stopping[-1] * (paths[-1:] - paths[-2:-1])
         odds = self.log_odds(scene, torch.cat([paths, coasted]))
         limit = math.log(settings.risk_limit / (1 - settings.risk_limit))
-        onward, at_once, later = (odds - limit).relu().sum(dim=0).split(count)
-        _, brake_at_once, brake_later = actions.transpose(0, 1).split(count)
+        intrusions = (odds - limit).relu().sum(dim=0).split(count)
+        plans = actions.transpose(0, 1).split(count)
+        # The last way is the shortest, so it wins a tie.
+        shortest = (intrusions[-1] <= intrusions[1])[:, None, None]
         return Plan(
             subgoal=subgoals,
-            actions=torch.where((later < at_once)[:, None, None], brake_later, brake_at_once),
+            actions=torch.where(shortest, plans[-1], plans[1]),
             path=paths[:, :, :count].mean(dim=1).transpose(0, 1),
             step_risk=odds[:-1, :count].sigmoid().T,
             disagreement=self.familiarity.disagreement(paths[:, :, :count]).amax(dim=0),
-            intrusion=onward,
+            intrusion=intrusions[0],
         )
 
     def approves(self, plan: Plan) -> Tensor:
@@ -124,7 +129,9 @@ class Shield(nn.Module):
         )
         fan = frames.rotate(heading, self.turns.cos()[:, None], self.turns.sin()[:, None])
         # Standing still comes last: it is usually safe, and would win every search.
-        plans = self.assess(scene, body, torch.cat([proposal, fan, torch.zeros_like(proposal)]))
+        subgoals = torch.cat([proposal, fan, torch.zeros_like(proposal)])
+        # Braking at once seldom helps in a tight spot, and would take half as long again.
+        plans = self.assess(scene, body, subgoals, ways=1)
         zero = self.turns[:1]
         sides = torch.cat([zero, self.turns.sign() * (self.turns.abs() > _SMALL_TURN), zero])
         disloyalty = math.radians(self.settings.loyalty) * (sides * side < 0)

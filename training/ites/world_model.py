@@ -9,7 +9,7 @@ from torch.nn.functional import softplus
 
 from bridge.errors import ForestallError
 from training import frames
-from training.networks import Descent, Standardizer, mlp, select_members
+from training.networks import Descent, EnsembleLinear, Standardizer, mlp
 from training.replay import Batch
 
 _POSE = 3
@@ -43,7 +43,6 @@ class WorldModel(nn.Module):
 
     def __init__(self, body: int, actions: int, settings: WorldModelSettings) -> None:
         super().__init__()
-        self.body = body
         self.members = settings.members
         self.inputs = Standardizer(body + actions)
         self.changes = Standardizer(body + _POSE)
@@ -52,21 +51,11 @@ class WorldModel(nn.Module):
         self.register_buffer("elites", torch.arange(settings.elites))
 
     def forward(self, body: Tensor, pose: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        """Each member's mean next body state and pose. Inputs are (members, batch, size)."""
-        return self._apply_change(body, pose, self.net(self._features(body, action)))
-
-    def predict(self, body: Tensor, pose: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        """The average over the elites (Eq. 4). Inputs are (batch, size)."""
-        outputs = self.net(self._features(body, action).expand(self.members, -1, -1))
-        return self._apply_change(body, pose, outputs.index_select(0, self.elites).mean(dim=0))
-
-    def of_elites(self) -> "WorldModel":
-        """A frozen copy that holds only the elites."""
-        model = deepcopy(self)
-        select_members(model, self.elites)
-        model.members = len(self.elites)
-        model.elites = torch.arange(model.members)
-        return model
+        """The next body state and pose, averaged over the elites (Eq. 4)."""
+        inputs = self.inputs(torch.cat([body, action], dim=-1))
+        outputs = self.net(inputs.expand(self.members, -1, -1)).index_select(0, self.elites)
+        mean, _ = outputs.mean(dim=0).chunk(2, dim=-1)
+        return _changed(body, pose, self.changes.restore(mean))
 
     def gaussian(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Every member's mean and log-variance of the standardised change."""
@@ -74,12 +63,38 @@ class WorldModel(nn.Module):
         low, high = _LOG_VARIANCE
         return mean, low + softplus(high - softplus(high - log_variance) - low)
 
-    def _features(self, body: Tensor, action: Tensor) -> Tensor:
-        return self.inputs(torch.cat([body, action], dim=-1))
 
-    def _apply_change(self, body: Tensor, pose: Tensor, output: Tensor) -> tuple[Tensor, Tensor]:
-        change = self.changes.restore(output[..., : self.body + _POSE])
-        return body + change[..., : self.body], frames.advance(pose, change[..., self.body :])
+class Elites(nn.Module):
+    """A frozen copy of a world model's elites, for serving, where each operator costs time.
+
+    It has no variances, and its first and last layers do the standardising.
+    """
+
+    @torch.no_grad()
+    def __init__(self, model: WorldModel) -> None:
+        super().__init__()
+        self.members = len(model.elites)
+        self.net = deepcopy(model.net).requires_grad_(False)
+        layers = [layer for layer in self.net if isinstance(layer, EnsembleLinear)]
+        for layer in layers:
+            layer.weight.data, layer.bias.data = (
+                layer.weight[model.elites],
+                layer.bias[model.elites],
+            )
+        first, last, means = layers[0], layers[-1], len(model.changes.mean)
+        first.weight *= model.inputs.gain[:, None]
+        first.bias -= model.inputs.mean[None] @ first.weight
+        last.weight.data = last.weight[..., :means] * model.changes.std
+        last.bias.data = model.changes.restore(last.bias[..., :means])
+
+    def forward(self, bodies: Tensor, poses: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        """Each member's own (members, batch, size) next state after one (batch, size) action."""
+        inputs = torch.cat([bodies, action.expand(self.members, -1, -1)], dim=-1)
+        return _changed(bodies, poses, self.net(inputs))
+
+
+def _changed(body: Tensor, pose: Tensor, change: Tensor) -> tuple[Tensor, Tensor]:
+    return body + change[..., :-_POSE], frames.advance(pose, change[..., -_POSE:])
 
 
 class WorldModelLearner(nn.Module):
