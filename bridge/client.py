@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from bridge import endpoints, gate, replies
 from bridge.errors import FaultError, RequestError
 from bridge.failsafe import Failsafe
 from bridge.handshake import Expect, ServerInfo
+from bridge.history import History
 from bridge.link import Link
 from bridge.protocol import Message
 from bridge.recording import Recorder
@@ -107,10 +107,11 @@ class Client:
         now, until = self._clock(), time.monotonic() + self.deadline
         fields = self.spec.conform(observation)
         stamps = None if stamp is None else self._stamps(stamp)
-        cost = None if cost is None else float(_NUMBER.conform("cost", cost))
+        cost = None if cost is None else float(_NUMBER.conform("cost", 1 * cost))  # Or a bool.
         if applied is not None:
             applied = self.spec.action.conform("applied", applied)
-            self._take_over(applied)
+            if gate.finite(applied) and self._history.correct(applied):
+                self._failsafe.drop_plan()
         request = self._request("act", fields)
         request["stamp"] = now if stamps is None else min(stamps)
         if cost is not None:
@@ -130,7 +131,7 @@ class Client:
         except FaultError as error:
             step = self._failsafe.fall_back(error.reason, now, expires)
 
-        self._sent.append(step.action.copy())
+        self._history.add(step.action)
         if self._recorder:
             self._recorder.write(0, {**request, "seq": self._link.seq}, vars(step))
         return step
@@ -175,13 +176,14 @@ class Client:
         self._failsafe.stop(Reason.STOPPED)
 
     def rearm(self) -> None:
-        """Clear the latch. Raises, and stays latched, unless a suitable runtime answers."""
+        """Clear the latch. Raises, and stays latched, unless the same policy is served again."""
+        stops = self._failsafe.stops
         server = self._shake_hands()
-        Expect(robot=self.spec, shield=self.server.shield).enforce(server)
+        Expect(self.spec, self.server.policy_hash, self.server.shield).enforce(server)
         self.server = server
         if self._failsafe.latch:
             self._after = 0  # What the policy remembers is from before the stop.
-            self._failsafe.rearm()
+            self._failsafe.rearm(stops)
 
     def close(self) -> None:
         self._link.close()
@@ -206,13 +208,7 @@ class Client:
     def _forget_episode(self) -> None:
         self._after = 0  # The request whose reply was last used; the runtime goes on from it.
         self._newest_stamp = -math.inf
-        depth = max(1, self.spec.periods(self._delay))
-        self._sent = deque([np.array(self.spec.action.rest, np.float32)] * depth, maxlen=depth)
-
-    def _take_over(self, applied: np.ndarray) -> None:
-        if not np.allclose(applied, self._sent[-1], atol=1e-6) and gate.finite(applied):
-            self._sent[-1] = applied.copy()
-            self._failsafe.drop_plan()
+        self._history = History(self.spec, self._delay)
 
     def _request(self, op: str, observation: Mapping[str, np.ndarray]) -> Message:
         request = {
@@ -220,10 +216,10 @@ class Client:
             "instance": self.server.instance,
             "after": self._after,
             "observation": observation,
-            "applied": self._sent[-1],
+            "applied": self._history.in_flight[-1],
         }
         if self._delay:
-            request |= {"delay": float(self._delay), "in_flight": np.array(self._sent)}
+            request |= {"delay": float(self._delay), "in_flight": np.array(self._history.in_flight)}
         return request
 
     def _ask(self, request: Message) -> Message | None:

@@ -1,6 +1,7 @@
 """What the robot does when it has no fresh answer. Pure: time is an argument."""
 
 import math
+import threading
 
 import numpy as np
 
@@ -20,7 +21,10 @@ class Failsafe:
         self._misses = 0
         self._planned_at = 0.0
         self._plan = np.empty((0, robot.action.size), dtype=np.float32)
+        self._lock = threading.Lock()
         self.latch: Reason | None = None
+        self.stops = 0
+        """How many times a stop has been asked for."""
 
     def accept(self, stop_plan: np.ndarray, asked_at: float) -> None:
         """Take the plan of a good reply."""
@@ -32,10 +36,15 @@ class Failsafe:
 
     def stop(self, reason: Reason) -> None:
         """Latch. The first cause is the one that is kept."""
-        self.latch = self.latch or reason
+        with self._lock:
+            self.latch = self.latch or reason
+            self.stops += 1
 
-    def rearm(self) -> None:
-        self.latch, self._misses = None, 0
+    def rearm(self, stops: int) -> None:
+        """Clear the latch, unless another stop has come since the caller read `stops`."""
+        with self._lock:
+            if stops == self.stops:
+                self.latch, self._misses = None, 0
 
     def fall_back(self, reason: Reason, asked_at: float, expires: float) -> Step:
         if reason is Reason.SERVER_RESTARTED:

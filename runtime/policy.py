@@ -41,6 +41,8 @@ class Policy:
             self.metadata = Metadata.from_properties(properties)
             self.feed = Feeder(self.metadata)
             self._replay_references()
+        except UnicodeDecodeError:
+            raise PolicyFileError(f"{path} has damaged metadata") from None
         except PolicyFileError as error:
             raise PolicyFileError(f"{path} {error}") from None
 

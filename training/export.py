@@ -58,7 +58,7 @@ def load_graph(run: Run, shield: ShieldSettings) -> tuple[Graph, Metadata, Task]
 
 
 def export(run: Run, path: Path, shield: ShieldSettings, *, with_parts: bool) -> list[Path]:
-    """Returns the files written. If ONNX and torch disagree, there are none."""
+    """Returns the files written. None is written unless it matches torch."""
     if path.suffix != ".onnx" or path.is_dir() or not path.parent.is_dir():
         raise ForestallError(f"cannot write {path}: name an .onnx file in a folder that exists")
     graph, metadata, task = load_graph(run, shield)

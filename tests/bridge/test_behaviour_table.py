@@ -63,7 +63,9 @@ def provoke(situation, client, relay, clock, sees):
         "A risky proposal": lambda: client.act(sees(risk=0.9)),
         "A risky proposal, and a safe alternative": lambda: client.act(sees(risk=0.55)),
         "A risky proposal, and no safe alternative": lambda: client.act(sees(risk=0.9)),
-        "Unfamiliar input, or the ensemble disagrees": lambda: client.act(sees(0.9, 1.5)),
+        "Unfamiliar input, or disagreement about the action returned": lambda: client.act(
+            sees(0.9, 1.5)
+        ),
         "The runtime had forgotten this idle client": lambda: after(forget),
         "NaN or infinity in the input": lambda: client.act(sees(echo=math.inf)),
         "A field outside its valid range": lambda: with_level(0.5, 1.5),

@@ -104,7 +104,23 @@ def test_the_stop_plan_is_played_by_elapsed_time(toy_server, toy_sees, clock):
 
 def test_a_takeover_makes_the_stop_plan_void(toy, toy_sees):
     toy.act(toy_sees())
-    assert toy.act(toy_sees(echo=math.nan), applied=[5, 5]).action.tolist() == REST
+    assert toy.act(toy_sees(echo=math.nan), applied=[5, 50]).action.tolist() == REST
+
+
+def test_reporting_a_delayed_or_rounded_action_of_ours_is_no_takeover(toy_server, toy_sees, clock):
+    with Client(toy_server.endpoint, deadline=PATIENT, action_delay=0.08, clock=clock) as client:
+        returned = [client.act(toy_sees(echo=echo)).action for echo in (-200, 0, 200)]
+        step = client.act(toy_sees(echo=math.nan), applied=returned[0].round(), cost=np.True_)
+        assert step.action.tolist() == PLAN[0]
+        assert client._history.in_flight[0].tolist() == returned[2].tolist()
+
+
+def test_a_stop_during_a_rearm_holds(toy, toy_sees, monkeypatch):
+    shake_hands = toy._shake_hands
+    monkeypatch.setattr(toy, "_shake_hands", lambda: (toy.stop(), shake_hands())[1])
+    toy.stop()
+    toy.rearm()
+    assert toy.act(toy_sees()).latched
 
 
 def test_a_step_expires_half_a_period_after_its_own(toy_server, toy_sees, clock):

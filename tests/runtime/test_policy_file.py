@@ -51,6 +51,11 @@ def test_a_broken_file_gets_one_line(refusal, tmp_path, content):
     assert "p.onnx is truncated" in refusal("runtime", "inspect", "--policy", tmp_path / "p.onnx")
 
 
+def test_a_flipped_bit_in_the_metadata_gets_one_line(refusal, tmp_path):
+    (tmp_path / "p.onnx").write_bytes(SHIPPED.read_bytes().replace(b'"horizon"', b'"h\xefrizon"'))
+    assert "damaged metadata" in refusal("runtime", "inspect", "--policy", tmp_path / "p.onnx")
+
+
 def test_a_missing_file_lists_the_shipped_ones(refusal):
     assert "ites-point-goal" in refusal("runtime", "serve", "--policy", "absent.onnx")
 

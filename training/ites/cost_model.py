@@ -112,8 +112,11 @@ class CostModelLearner(nn.Module):
                 safe.multinomial(settings.safe_ratio * count, replacement=True),
             ]
         )
-        lag = torch.randint_like(visited, -settings.pair_span, settings.pair_span + 1)
-        seen = (visited + lag).clamp(0, len(poses) - 1)
+        if settings.pair_span < len(poses):
+            lag = torch.randint_like(visited, -settings.pair_span, settings.pair_span + 1)
+            seen = (visited + lag).clamp(0, len(poses) - 1)
+        else:
+            seen = torch.randint_like(visited, len(poses))
         self.pairs.add(
             ranges=ranges[seen],
             point=frames.to_local(poses[seen], poses[visited, :2]),

@@ -48,8 +48,10 @@ class ShieldSettings:
     """The longest action delay to make up for, in seconds."""
 
     def __post_init__(self) -> None:
-        if not 3 <= self.lookahead <= self.horizon <= 200:
-            raise ForestallError("the shield needs 3 <= lookahead <= horizon <= 200")
+        if not 3 * self.swerve <= self.lookahead <= self.horizon <= 200:
+            raise ForestallError("the shield needs 3 * swerve <= lookahead <= horizon <= 200")
+        if max((self.loyalty, *self.turns)) >= 180:
+            raise ForestallError("the shield's loyalty and turns must be below 180 degrees")
 
 
 class Plan(NamedTuple):
@@ -76,9 +78,8 @@ class Shield(nn.Module):
         super().__init__()
         self.agent, self.settings = agent, settings
         self.imagination = Imagination(agent, rest, settings.rest_speed)
-        self.familiarity = Familiarity(
-            agent.cost_model, agent.body_size, settings.horizon, sight=1.05 * agent.farthest
-        )
+        sight = min(1.05 * agent.farthest, agent.roles.scan.max_range)
+        self.familiarity = Familiarity(agent.cost_model, agent.body_size, settings.horizon, sight)
         turns = [0, *(side * turn for turn in settings.turns for side in (1, -1)), 180]
         self.register_buffer("turns", torch.tensor(turns, dtype=torch.float32).deg2rad())
         # For each step, whether each of a subgoal's three futures is braking.
