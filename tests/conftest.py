@@ -86,8 +86,7 @@ def toy_file(tmp_path_factory, toy_robot):
 
     Its action is [steps so far, knobs[2] + mean brightness + applied[1] / 1000]. With the shield
     on, a risk above 0.5 makes it intervene, which takes 0.5 off. level[0] = 1 makes
-    onnxruntime fail, and
-    level[1] = 0 makes the action NaN.
+    onnxruntime fail, and level[1] = 0 makes the action NaN.
     """
     metadata = Metadata("toy", toy_robot, ("act", "check_actions"), 1, 4, 0.1, 0.1)
     neutral = Feeder(metadata).neutral
