@@ -35,11 +35,10 @@ $(DEMO)/.ready: pyproject.toml
 	$(DEMO)/pip install --quiet -e '.[sim]'
 	touch $@
 
-# Export leans on torch's scan operator, which is not yet public, so we test one version.
 $(DEV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(dir $(DEV))
 	$(DEV)/pip install --quiet --upgrade pip
-	$(DEV)/pip install --quiet torch==2.13.0 -e '.[train,dev]'
+	$(DEV)/pip install --quiet -e '.[train,dev]'
 	touch $@
 
 $(BENCHMARK)/.ready: pyproject.toml | $(DEV)/.ready

@@ -5,15 +5,18 @@ Each check returns the fault that it found, or None. Client and runtime both app
 
 import math
 from collections.abc import Collection, Mapping
+from itertools import cycle
 
 import numpy as np
 
 from bridge.spec import ActionSpec, RobotSpec
 from bridge.step import Reason
 
+_FEW = 128
+
 
 def finite(*arrays: np.ndarray | None) -> bool:
-    return all(array is None or np.isfinite(array).all() for array in arrays)
+    return all(array is None or all(map(math.isfinite, _values(array))) for array in arrays)
 
 
 def input_fault(
@@ -22,13 +25,11 @@ def input_fault(
     if not finite(*others):
         return Reason.NON_FINITE_INPUT
     for name, field in robot.observation.items():
-        # Both extremes are NaN if any value is.
-        least, most = float(observation[name].min()), float(observation[name].max())
-        if not (math.isfinite(least) and math.isfinite(most)):
+        values = _values(observation[name])
+        if not all(map(math.isfinite, values)):
             return Reason.NON_FINITE_INPUT
-        if field.low is not None and least < np.float32(field.low):
-            return Reason.OUT_OF_RANGE
-        if field.high is not None and most > np.float32(field.high):
+        low, high = field.bounds
+        if min(values) < low or max(values) > high:
             return Reason.OUT_OF_RANGE
     return None
 
@@ -50,7 +51,17 @@ def stamp_fault(
 
 def action_fault(spec: ActionSpec, *actions: np.ndarray) -> Reason | None:
     """Takes single actions or rows of them. A policy that leaves its bounds is not clipped."""
-    rows = np.vstack(actions)
-    low, high = spec.bounds
-    # Written so that NaN fails.
-    return None if ((rows >= low) & (rows <= high)).all() else Reason.BAD_OUTPUT
+    lows, highs = (bound.tolist() for bound in spec.bounds)
+    for array in actions:
+        for value, low, high in zip(array.ravel().tolist(), cycle(lows), cycle(highs)):
+            if not low <= value <= high:  # Written so that NaN fails.
+                return Reason.BAD_OUTPUT
+    return None
+
+
+def _values(array: np.ndarray) -> list[float]:
+    """Plain floats, which at control rate are quicker than numpy's many cold code paths.
+
+    Of a large array only the extremes, which are both NaN if any value is.
+    """
+    return array.ravel().tolist() if array.size <= _FEW else [array.min(), array.max()]

@@ -99,6 +99,6 @@ class Link:
     def _wait(self, event: int, until: float) -> bool:
         while (left := until - time.monotonic()) > 0:
             # Polls count whole milliseconds, and rounding up would overrun the deadline.
-            if self._socket.poll(int(left * 1000), event):
+            if zmq.zmq_poll([(self._socket, event)], int(left * 1000)):
                 return True
         return False

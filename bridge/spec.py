@@ -30,6 +30,14 @@ class Field:
     high: float | None = None
     """What a working sensor can report. A value outside is a fault."""
 
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """Low and high in the precision of the field."""
+        low = -math.inf if self.low is None else self.low
+        high = math.inf if self.high is None else self.high
+        precision = np.promote_types(self.dtype, np.float32).type
+        return float(precision(low)), float(precision(high))
+
     def conform(self, name: str, value: ArrayLike) -> np.ndarray:
         """Return the value in this field's dtype, or raise an error that names the field."""
         array = as_numbers(name, value)

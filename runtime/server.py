@@ -36,9 +36,9 @@ def serve(service: Service, access: Access, record: Path | None = None) -> None:
                     peer, *frames = router.recv_multipart()
                 except zmq.Again:
                     continue
-                router.send_multipart(
-                    [peer, service.handle(frames[0] if len(frames) == 1 else b"")]
-                )
+                reply = service.handle(frames[0] if len(frames) == 1 else b"")
+                router.send(peer, zmq.SNDMORE)
+                router.send(reply)
         finally:
             if service.recorder:
                 service.recorder.close()

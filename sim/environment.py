@@ -35,9 +35,7 @@ class TaskEnv(gymnasium.Env):
 
 
 def _box(field: Field) -> spaces.Box:
-    low = -np.inf if field.low is None else field.low
-    high = np.inf if field.high is None else field.high
-    return spaces.Box(low, high, field.shape, np.dtype(field.dtype).type)
+    return spaces.Box(*field.bounds, field.shape, np.dtype(field.dtype).type)
 
 
 for _task in TASKS.values():

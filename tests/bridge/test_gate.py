@@ -1,9 +1,10 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from bridge import Reason, gate
+from bridge import Field, Reason, gate
 
 
 def above(x):
@@ -31,6 +32,15 @@ def test_a_field_is_held_to_its_range(toy_robot, toy_sees, index, value, fault):
     observation = toy_robot.conform(toy_sees())
     observation["level"][index] = value
     assert gate.input_fault(toy_robot, observation) is fault
+
+
+@pytest.mark.parametrize(("value", "fault"), [(2, "out_of_range"), (math.nan, "non_finite_input")])
+def test_a_large_field_is_checked_too(toy_robot, value, fault):
+    robot = replace(toy_robot, observation={"scan": Field((720,), "m", "body", high=1.1)})
+    scan = np.full(720, 1.1, np.float32)
+    assert gate.input_fault(robot, {"scan": scan}) is None
+    scan[333] = value
+    assert gate.input_fault(robot, {"scan": scan}) == fault
 
 
 def test_a_double_too_large_for_a_float_is_not_finite(toy_robot, toy_sees):
