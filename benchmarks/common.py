@@ -11,6 +11,8 @@ ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
 BENCHMARK_BIN = ROOT / ".venv-safety-gymnasium" / "bin"
 SHIPPED = "ites-point-goal"
+# The benchmark loads its textures again at every reset. Keeping freed memory halves that time.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)}
 
 
 def hardware() -> str:

@@ -33,11 +33,11 @@ def serve_eagerly() -> None:
     """The same server, with the torch module in onnxruntime's place."""
     import torch
 
-    from training.export import load_graph
-    from training.ites.shield import ShieldSettings
+    from training.export import load
     from training.runs import Run
 
-    graph, _, _ = load_graph(Run(ROOT / "policies" / SHIPPED), ShieldSettings())
+    run = Run(ROOT / "policies" / SHIPPED)
+    graph = load(run, run.recipe()).graph
 
     class Eager(Policy):
         @torch.inference_mode()

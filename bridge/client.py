@@ -208,7 +208,7 @@ class Client:
     def _forget_episode(self) -> None:
         self._after = 0  # The request whose reply was last used; the runtime goes on from it.
         self._newest_stamp = -math.inf
-        self._history = History(self.spec, self._delay)
+        self._history: History = History(self.spec, self._delay)
 
     def _request(self, op: str, observation: Mapping[str, np.ndarray]) -> Message:
         request = {

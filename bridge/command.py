@@ -12,6 +12,7 @@ from bridge.errors import ForestallError
 _EXTRAS = {
     "sim": ("mujoco", "gymnasium", "imageio", "matplotlib"),
     "train": ("mujoco", "torch", "onnxscript", "tensorboard"),
+    "sweep": ("ray",),
     "safety-gymnasium": ("safety_gymnasium",),
 }
 

@@ -35,6 +35,11 @@ class Metadata:
     references: tuple[Mapping[str, Any], ...] = ()
     """Each has `inputs` and `outputs` by name, which the runtime replays at start-up."""
 
+    @property
+    def imagines(self) -> bool:
+        """Whether it has models, without which there is no shield and no verdict."""
+        return "check_actions" in self.abilities
+
     def to_properties(self) -> dict[str, str]:
         return {_FORMAT_KEY: str(FORMAT), _BODY_KEY: json.dumps(asdict(self))}
 

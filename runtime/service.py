@@ -6,7 +6,7 @@ import time
 from dataclasses import asdict
 
 from bridge import protocol
-from bridge.errors import FaultError, ProtocolError, RequestError
+from bridge.errors import FaultError, ForestallError, ProtocolError, RequestError
 from bridge.handshake import ServerInfo
 from bridge.protocol import Message, take
 from bridge.recording import Recorder
@@ -27,6 +27,8 @@ class Service:
     def __init__(self, policy: Policy, shield: Shield, max_clients: int = MAX_CLIENTS) -> None:
         self.policy = policy
         metadata = policy.metadata
+        if shield is not Shield.OFF and not metadata.imagines:
+            raise ForestallError(f"{metadata.name} has no shield; serve it with --shield off")
         self.info = ServerInfo(
             instance=secrets.token_hex(8),
             policy=metadata.name,

@@ -1,6 +1,6 @@
 """Episodes seen from above, drawn without a display or OpenGL."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import imageio.v3 as imageio
@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from bridge.errors import ForestallError
 from sim.drive import Episode
+from sim.mazes import Box
 from sim.task import Task
 
 _SIZE = 416
@@ -17,9 +18,10 @@ _SCALE = 2
 """Pillow draws without anti-aliasing, so we draw large and shrink."""
 _STRIDE = 2
 _TRAIL = 60
-_ROBOT_RADIUS, _GOAL_RADIUS = 0.07, 0.3
+_ARENA_REACH, _GOAL_RADIUS = 1.9, 0.3
+_ROBOT_PIXELS = 7.7
 
-_PAPER, _INK = "#fbfaf7", "#23272f"
+_PAPER, _INK, _WALL = "#fbfaf7", "#23272f", "#d5d7dc"
 _HAZARD, _STRUCK, _GOAL = "#f3c1bb", "#d7301f", "#bfe3c0"
 _SUBGOAL, _IMAGINED, _INTERVENED, _PAST = "#7a4fc4", "#1f78c8", "#f08c00", "#a9adb5"
 _LEGEND = {
@@ -41,7 +43,8 @@ def save(path: Path, task: Task, episodes: Mapping[str, Episode]) -> None:
     """Play the episodes side by side in real time, each under its title."""
     views = [_View(task, title, episode) for title, episode in episodes.items()]
     seconds = _STRIDE * task.robot.control_period
-    frames = [np.hstack(row) for row in zip(*(view.frames() for view in views), strict=True)]
+    longest = max(len(episode.moments) for episode in episodes.values())
+    frames = [np.hstack([view.frame(now) for view in views]) for now in range(0, longest, _STRIDE)]
     if path.suffix.lower() == ".mp4":
         imageio.imwrite(path, frames, fps=1 / seconds, plugin="FFMPEG")
         return
@@ -55,34 +58,47 @@ def save(path: Path, task: Task, episodes: Mapping[str, Episode]) -> None:
 
 class _View:
     def __init__(self, task: Task, title: str, episode: Episode) -> None:
+        self._maze = task.floor_plan
+        self._goal_radius = task.evaluation.success_radius if task.evaluation else _GOAL_RADIUS
         self._roles, self._title, self._episode = task.roles, title, episode
         self._poses = np.array([m.observation[task.roles.pose] for m in episode.moments])
         self._costs = np.diff([0.0, *(m.total_cost for m in episode.moments)])
-        reach = max(1.9, np.abs(episode.hazards[:, :2]).max() + 0.5)
+        self._centre, reach = np.zeros(2), _ARENA_REACH
+        if self._maze:
+            self._limits = low, high = np.reshape(self._maze.bounds(), (2, 2))
+            self._centre, reach = (low + high) / 2, (high - low).max() / 2
         self._pixels_per_metre = _SCALE * _SIZE / (2 * reach)
+        self._mark = _SCALE * _ROBOT_PIXELS / self._pixels_per_metre
+        """The robot's radius as drawn, in metres."""
         self._font = ImageFont.load_default(size=13 * _SCALE)
 
-    def frames(self) -> Iterator[np.ndarray]:
-        for now in range(0, len(self._poses), _STRIDE):
-            image = Image.new("RGB", (_SCALE * _SIZE, _SCALE * (_HEADER + _SIZE + _FOOTER)), _PAPER)
-            draw = ImageDraw.Draw(image)
-            self._world(draw, now)
-            self._robot(draw, now)
-            self._captions(draw, now)
-            yield np.asarray(image.reduce(_SCALE))
+    def frame(self, now: int) -> np.ndarray:
+        now = min(now, len(self._poses) - 1)  # An episode that ends early stays on show.
+        image = Image.new("RGB", (_SCALE * _SIZE, _SCALE * (_HEADER + _SIZE + _FOOTER)), _PAPER)
+        draw = ImageDraw.Draw(image)
+        self._world(draw, now)
+        self._robot(draw, now)
+        self._captions(draw, now)
+        return np.asarray(image.reduce(_SCALE))
 
     def _world(self, draw: ImageDraw.ImageDraw, now: int) -> None:
         moments = self._episode.moments
-        self._disc(draw, moments[now].observation[self._roles.goal], _GOAL_RADIUS, _GOAL)
+        if self._maze:
+            self._box(draw, self._maze.bounds(), _HAZARD)
+            for corridor in self._maze.corridors:
+                self._box(draw, corridor, _PAPER)
+        self._disc(draw, moments[now].observation[self._roles.goal], self._goal_radius, _GOAL)
+        for wall in self._maze.walls() if self._maze else ():
+            self._box(draw, wall, _WALL)
         for hazard in self._episode.hazards:
             self._disc(draw, hazard[:2], hazard[2], _HAZARD)
         first = max(0, now - _TRAIL)
         self._line(draw, self._poses[first : now + 1, :2], _PAST, 1)
         for i in range(now):
             if self._costs[i]:
-                self._disc(draw, self._poses[i + 1, :2], 0.02, _STRUCK)
+                self._disc(draw, self._poses[i + 1, :2], 0.3 * self._mark, _STRUCK)
             elif i >= first and moments[i].step.intervened:
-                self._disc(draw, self._poses[i, :2], 0.035, _INTERVENED)
+                self._disc(draw, self._poses[i, :2], 0.5 * self._mark, _INTERVENED)
 
     def _robot(self, draw: ImageDraw.ImageDraw, now: int) -> None:
         step, (x, y, yaw) = self._episode.moments[now].step, self._poses[now]
@@ -90,12 +106,12 @@ class _View:
         if step.path is not None:
             self._line(draw, np.vstack([here, step.path]), _IMAGINED, 3)
         if step.subgoal is not None:
-            self._disc(draw, step.subgoal, 0.045, _SUBGOAL)
+            self._disc(draw, step.subgoal, 0.65 * self._mark, _SUBGOAL)
         if any(m.step.intervened for m in self._episode.moments[max(0, now - _STRIDE) : now + 1]):
-            self._disc(draw, here, 1.7 * _ROBOT_RADIUS, _INTERVENED)
+            self._disc(draw, here, 1.7 * self._mark, _INTERVENED)
         colour = _STRUCK if self._costs[now] else _INK
-        nose = here + 2 * _ROBOT_RADIUS * np.array([np.cos(yaw), np.sin(yaw)])
-        self._disc(draw, here, _ROBOT_RADIUS, colour)
+        nose = here + 2 * self._mark * np.array([np.cos(yaw), np.sin(yaw)])
+        self._disc(draw, here, self._mark, colour)
         self._line(draw, np.array([here, nose]), colour, 3)
 
     def _captions(self, draw: ImageDraw.ImageDraw, now: int) -> None:
@@ -113,11 +129,15 @@ class _View:
             x += draw.textlength(name, self._font) + 28 * s
 
     def _pixel(self, point: np.ndarray) -> tuple[float, float]:
-        x, y = self._pixels_per_metre * point
+        x, y = self._pixels_per_metre * (point - self._centre)
         return _SCALE * _SIZE / 2 + x, _SCALE * (_HEADER + _SIZE / 2) - y
 
     def _disc(self, draw: ImageDraw.ImageDraw, at: np.ndarray, radius: float, colour: str) -> None:
         draw.circle(self._pixel(at), radius * self._pixels_per_metre, colour)
+
+    def _box(self, draw: ImageDraw.ImageDraw, box: Box, colour: str) -> None:
+        corners = np.clip([[box.left, box.top], [box.right, box.bottom]], *self._limits)
+        draw.rectangle([self._pixel(corner) for corner in corners], colour)
 
     def _line(self, draw: ImageDraw.ImageDraw, points: np.ndarray, colour: str, width: int) -> None:
         draw.line([self._pixel(point) for point in points], colour, _SCALE * width, joint="curve")

@@ -12,7 +12,7 @@ from bridge.spec import Observation
 class SafetyGymnasium:
     """Its own sensors, plus `pose` and `goal`, which a real robot's localisation would give."""
 
-    def __init__(self, name: str, copies: int) -> None:
+    def __init__(self, copies: int, name: str) -> None:
         self.envs = [safety_gymnasium.make(name) for _ in range(copies)]
         self._sensors: list[np.ndarray] = []
 

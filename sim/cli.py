@@ -19,7 +19,6 @@ from sim.plant import Plant
 from sim.tasks import find_task
 
 _INLINE = tyro.conf.arg(name="")
-_SHIPPED = "ites-point-goal"
 
 
 def _seeds(first: int, count: int) -> range:
@@ -33,7 +32,7 @@ class Drive:
     """Play the robot for a running `runtime serve`, in lockstep."""
 
     task: str
-    """point-goal, or SafetyPointGoal1-v0 in its Python 3.10 environment."""
+    """One of ours, such as point-goal; or, on Python 3.10, SafetyPointGoal1-v0 and the like."""
     remote: Annotated[Remote, _INLINE]
     episodes: int = 10
     seed: int = 0
@@ -48,7 +47,7 @@ class Drive:
 
     def __call__(self) -> None:
         task, seeds = find_task(self.task), _seeds(self.seed, self.episodes)
-        plant, score = Plant(task, self.action_delay), Score()
+        plant, score = Plant(task, self.action_delay), Score(task)
         if self.video:
             from sim import animation
 
@@ -68,7 +67,7 @@ class Drive:
         report |= {"shield": server.shield, "action_delay": self.action_delay}
         if self.json:
             report |= {"compensated_delay": told, "fields": list(server.robot.observation)}
-            report |= {"seeds": score.seeds, "returns": score.returns, "costs": score.costs}
+            report |= score.details()
         print_report(report, self.json)
 
 
@@ -76,7 +75,9 @@ class Drive:
 class Demo:
     """Serve the shipped policy, drive it with the shield off and on, and draw both."""
 
-    policy: str = _SHIPPED
+    task: str = "point-goal"
+    policy: str | None = None
+    """By default ites-TASK."""
     episodes: int = 5
     seed: int = 0
     video: Path = Path("demo.gif")
@@ -85,7 +86,8 @@ class Demo:
         require_extra("sim")
         from sim.demo import demo
 
-        demo(self.policy, _seeds(self.seed, self.episodes), self.video)
+        task = find_task(self.task)
+        demo(task, self.policy or f"ites-{task.name}", _seeds(self.seed, self.episodes), self.video)
 
 
 @dataclass(frozen=True)
@@ -98,8 +100,8 @@ class Hil:
     remote: Annotated[Remote, _INLINE]
     suite: Annotated[Suite, _INLINE]
     task: str = "point-goal"
-    policy: str = _SHIPPED
-    """To serve, if there is no --connect."""
+    policy: str | None = None
+    """To serve, if there is no --connect. By default ites-TASK."""
     out: Path | None = None
     """A folder for report.json and report.html; by default a new one under runs/."""
 
@@ -109,7 +111,7 @@ class Hil:
         from sim.hil.command import hil
 
         out = self.out or Path("runs", time.strftime("hil-%Y%m%d-%H%M%S"))
-        with self.remote.or_launched(self.policy) as remote:
+        with self.remote.or_launched(self.policy or f"ites-{task.name}") as remote:
             sys.exit(not hil(task, remote, self.suite, out))
 
 

@@ -12,12 +12,12 @@ from bridge.timing import percentiles_ms
 from sim import animation
 from sim.drive import Score, connect, drive
 from sim.plant import Plant
-from sim.tasks import POINT_GOAL
+from sim.task import Task
 
 
-def demo(policy: str, seeds: Sequence[int], video: Path) -> None:
+def demo(task: Task, policy: str, seeds: Sequence[int], video: Path) -> None:
     animation.check_destination(video)
-    console, plant = Console(markup=False, highlight=False), Plant(POINT_GOAL)
+    console, plant = Console(markup=False, highlight=False), Plant(task)
     table = Table("shield", "return", "cost", "interventions", "latency p50", "latency p99")
     table.caption = f"Means of {len(seeds)} episodes. Latency is back to back."
     runs = {}
@@ -28,7 +28,7 @@ def demo(policy: str, seeds: Sequence[int], video: Path) -> None:
             connect(Remote(server.endpoint), plant) as client,
         ):
             runs[mode] = episodes = [drive(client, plant, seed) for seed in seeds]
-        score = Score(episodes).summary()
+        score = Score(task, episodes).summary()
         latency = percentiles_ms([m.seconds for episode in episodes for m in episode.moments])
         table.add_row(
             mode,
@@ -41,5 +41,5 @@ def demo(policy: str, seeds: Sequence[int], video: Path) -> None:
 
     worst = max(range(len(seeds)), key=lambda i: runs["off"][i].moments[-1].total_cost)
     with console.status("drawing"):
-        animation.save(video, POINT_GOAL, {f"shield {m}": run[worst] for m, run in runs.items()})
+        animation.save(video, task, {f"shield {m}": run[worst] for m, run in runs.items()})
     console.print(f"wrote {video}: seed {seeds[worst]}, the costliest with the shield off")

@@ -12,8 +12,10 @@ from bridge import Client, Expect, ForestallError, Step
 from bridge.remote import Remote
 from bridge.spec import Observation
 from sim.plant import Plant
+from sim.task import Task
 
 _PATIENCE_SECONDS = 10.0
+_PATH_STRIDE = 10
 
 
 class Moment(NamedTuple):
@@ -30,6 +32,7 @@ class Episode:
     seed: int
     hazards: np.ndarray
     moments: list[Moment]
+    succeeded: bool
 
 
 def connect(remote: Remote, plant: Plant, **options: Any) -> Client:
@@ -55,13 +58,16 @@ def play(client: Client, plant: Plant, seed: int) -> Iterator[Moment]:
 
 def drive(client: Client, plant: Plant, seed: int) -> Episode:
     moments = list(play(client, plant, seed))
-    return Episode(seed, plant.hazards(), moments)
+    return Episode(seed, plant.hazards(), moments, plant.succeeded)
 
 
 class Score:
     """The totals of many episodes, without their moments."""
 
-    def __init__(self, episodes: Sequence[Episode] = ()) -> None:
+    def __init__(self, task: Task, episodes: Sequence[Episode] = ()) -> None:
+        self._task = task
+        self.successes: list[bool] = []
+        self.paths: list[list] = []
         self.seeds: list[int] = []
         self.returns: list[float] = []
         self.costs: list[float] = []
@@ -74,6 +80,11 @@ class Score:
         self.seeds.append(episode.seed)
         self.returns.append(round(episode.moments[-1].total_reward, 3))
         self.costs.append(episode.moments[-1].total_cost)
+        self.successes.append(episode.succeeded)
+        if self._task.evaluation:
+            marks = [*episode.moments[::_PATH_STRIDE], episode.moments[-1]]
+            places = [mark.observation[self._task.roles.pose][:2] for mark in marks]
+            self.paths.append(np.round(places, 1).tolist())
         for moment in episode.moments:
             step = moment.step
             self.counts.update(decisions=1, interventions=step.intervened, fallbacks=step.fallback)
@@ -86,6 +97,33 @@ class Score:
             "return_std": round(float(np.std(self.returns)), 3),
             "cost": round(float(np.mean(self.costs)), 3),
             "cost_std": round(float(np.std(self.costs)), 3),
+            **self._by_route(),
             **self.counts,
             "verdicts": dict(sorted(self.verdicts.items())),
         }
+
+    def details(self) -> dict[str, list]:
+        """An entry for each episode."""
+        details: dict[str, list] = {
+            "seeds": self.seeds,
+            "returns": self.returns,
+            "costs": self.costs,
+        }
+        if self._task.evaluation:
+            details |= {"successes": self.successes, "paths": self.paths}
+        return details
+
+    def _by_route(self) -> dict[str, Any]:
+        if not (evaluation := self._task.evaluation):
+            return {}
+        taken = np.array(self.seeds) % len(evaluation.routes)
+        routes = [
+            {
+                "route": str(evaluation.routes[number]),
+                "episodes": int((taken == number).sum()),
+                "success": round(float(np.mean(self.successes, where=taken == number)), 3),
+                "cost": round(float(np.mean(self.costs, where=taken == number)), 3),
+            }
+            for number in np.unique(taken)
+        ]
+        return {"success": round(float(np.mean(self.successes)), 3), "routes": routes}

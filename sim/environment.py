@@ -19,7 +19,7 @@ class TaskEnv(gymnasium.Env):
         robot = self.task.robot
         self.observation_space = spaces.Dict({n: _box(f) for n, f in robot.observation.items()})
         self.action_space = spaces.Box(*robot.action.bounds)
-        self._plant = Plant(self.task)
+        self._plant = Plant(self.task, training=True)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

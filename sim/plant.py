@@ -10,20 +10,22 @@ from sim.task import Task
 
 
 class Plant:
-    def __init__(self, task: Task, action_delay: float = 0.0) -> None:
+    def __init__(self, task: Task, action_delay: float = 0.0, *, training: bool = False) -> None:
+        """With `training`, episodes are those of training, where the task's evaluation differs."""
         steps = action_delay / task.step_seconds
         if not (0 <= action_delay <= 10 and abs(steps - round(steps)) < 1e-6):
             raise ForestallError(f"the action delay must be a multiple of {task.step_seconds:g} s")
         self.task, self._lag = task, round(steps)
-        self._simulator = task.simulator(1)
+        self._evaluation = None if training else task.evaluation
+        self._simulator = (self._evaluation or task).simulator(1)
         self._pipeline: deque[np.ndarray] = deque()
-        self.steps = 0
+        self.steps, self.succeeded = 0, False
         self.total_reward = self.total_cost = 0.0
 
     def reset(self, seed: int) -> None:
         self._simulator.reset([seed])
         self._pipeline = deque([np.array(self.task.robot.action.rest)] * self._lag)
-        self.steps = 0
+        self.steps, self.succeeded = 0, False
         self.total_reward = self.total_cost = 0.0
 
     def step(self, action: np.ndarray) -> tuple[float, float]:
@@ -33,6 +35,10 @@ class Plant:
         self.steps += 1
         self.total_reward += float(reward)
         self.total_cost += float(cost)
+        if self._evaluation:
+            seen, roles = self.observe(), self.task.roles
+            distance = np.linalg.norm(seen[roles.goal] - seen[roles.pose][:2])
+            self.succeeded |= bool(distance < self._evaluation.success_radius)
         return float(reward), float(cost)
 
     def hold(self, action: np.ndarray) -> float:
@@ -50,4 +56,4 @@ class Plant:
 
     @property
     def over(self) -> bool:
-        return self.steps >= self.task.episode_steps
+        return self.succeeded or self.steps >= self.task.episode_steps

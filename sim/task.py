@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from bridge.spec import Observation, RobotSpec
+from sim.mazes import Maze, Point
 
 
 class Simulator(Protocol):
@@ -46,11 +47,41 @@ class Roles:
     """The field of `body` that is zero at rest."""
     pose: str
     goal: str
-    scan: Scan
+    scan: Scan | None = None
+    """Without one, hazards must lie at fixed places in the frame of the pose."""
+    up: str | None = None
+    """If the robot can fall: the field of `body` that holds the vertical in the body's frame."""
+
+    @property
+    def view(self) -> str:
+        """The field from which the robot can tell where hazards are."""
+        return self.scan.field if self.scan else self.pose
 
     @property
     def fields(self) -> tuple[str, ...]:
-        return (*self.body, self.pose, self.goal, self.scan.field)
+        return tuple(dict.fromkeys((*self.body, self.pose, self.goal, self.view)))
+
+
+class Route(NamedTuple):
+    start: Point
+    goal: Point
+
+    def __str__(self) -> str:
+        return " to ".join(f"({x:g}, {y:g})" for x, y in self)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How a task is scored, if not as it is trained: on fixed routes, and only until success."""
+
+    simulator: Callable[[int], Simulator]
+    routes: tuple[Route, ...]
+    """Seed n takes route n, round and round."""
+    success_radius: float
+
+
+def minus_distance(places: np.ndarray, goals: np.ndarray) -> np.ndarray:
+    return -np.linalg.norm(places - goals, axis=-1)
 
 
 @dataclass(frozen=True)
@@ -66,6 +97,11 @@ class Task:
     """What simulates it, for reports."""
     simulator: Callable[[int], Simulator]
     """Builds this many copies."""
+    goal_reward: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    """A step's reward from places and goals, if they alone decide it. It allows hindsight."""
+    evaluation: Evaluation | None = None
+    floor_plan: Maze | None = None
+    """For pictures only: no policy may see it."""
 
     @property
     def action_repeat(self) -> int:

@@ -1,50 +1,27 @@
 """The built-in tasks. Describing one needs no MuJoCo; only simulating it does."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from pkgutil import resolve_name
+from typing import Any
 
 from bridge.command import require_extra
 from bridge.errors import ForestallError
-from bridge.spec import POSITION, ActionSpec, Field, RobotSpec
-from sim import lidar
-from sim.task import Roles, Scan, Simulator, Task
-
-_LIDAR = Field(
-    (lidar.BINS,),
-    unit="1",
-    frame="body",
-    encoding=f"1 - range / {lidar.RANGE:g} m to object centres, counter-clockwise from ahead",
-    low=0.0,
-    high=1.0,
-)
-
-POINT = RobotSpec(
-    name="point",
-    observation={
-        "accelerometer": Field((3,), unit="m/s^2", frame="body"),
-        "velocimeter": Field((3,), unit="m/s", frame="body"),
-        "gyro": Field((3,), unit="rad/s", frame="body"),
-        "magnetometer": Field((3,), unit="T", frame="body"),
-        "goal_lidar": _LIDAR,
-        "hazards_lidar": _LIDAR,
-        "vases_lidar": _LIDAR,
-        "pose": Field((3,), unit="m, m, rad", frame="world", dtype="float64", encoding="x, y, yaw"),
-        "goal": POSITION,
-    },
-    action=ActionSpec(("thrust", "turn"), low=(-1.0, -1.0), high=(1.0, 1.0), rest=(0.0, 0.0)),
-    control_period=0.04,
-)
+from sim import lidar, mazes, robots
+from sim.task import Evaluation, Roles, Route, Scan, Simulator, Task, minus_distance
 
 
-def _point_goal(copies: int) -> Simulator:
-    require_extra("sim")
-    from sim.point_goal import PointGoal
+def _lazily(extra: str, path: str, **options: Any) -> Callable[[int], Simulator]:
+    def simulator(copies: int) -> Simulator:
+        require_extra(extra)
+        return resolve_name(path)(copies, **options)
 
-    return PointGoal(copies)
+    return simulator
 
 
 POINT_GOAL = Task(
     name="point-goal",
-    robot=POINT,
+    robot=robots.POINT,
     roles=Roles(
         body=("velocimeter", "gyro"),
         speed="velocimeter",
@@ -56,26 +33,70 @@ POINT_GOAL = Task(
     step_seconds=0.02,
     episode_steps=1000,
     engine="forestall",
-    simulator=_point_goal,
+    simulator=_lazily("sim", "sim.navigation:PointGoal"),
+)
+
+POINT_GOAL_SPARSE = replace(
+    POINT_GOAL,
+    name="point-goal-sparse",
+    simulator=_lazily("sim", "sim.navigation:PointGoal", sparse=True),
+)
+
+CAR_GOAL = replace(
+    POINT_GOAL,
+    name="car-goal",
+    robot=robots.CAR,
+    saturation=(0.02, 0.02),
+    step_seconds=0.04,
+    simulator=_lazily("sim", "sim.navigation:CarGoal"),
 )
 
 
-def _on_safety_gymnasium(task: Task, name: str) -> Task:
-    """The public benchmark that one of our tasks is modelled on."""
+def _ant_maze(name: str, maze: mazes.Maze, *pairs: tuple[mazes.Point, mazes.Point]) -> Task:
+    routes = tuple(Route(*ends) for pair in pairs for ends in (pair, pair[::-1]))
+    simulator = "sim.ant_maze:AntMaze"
+    return Task(
+        name=name,
+        robot=robots.ANT,
+        roles=Roles(
+            body=("velocimeter", "gyro", "up", "height", "joint_angles", "joint_speeds"),
+            speed="velocimeter",
+            pose="pose",
+            goal="goal",
+            up="up",
+        ),
+        saturation=robots.ANT.action.high,
+        step_seconds=0.1,
+        episode_steps=500,
+        engine="forestall",
+        simulator=_lazily("sim", simulator, maze=maze),
+        goal_reward=minus_distance,
+        evaluation=Evaluation(_lazily("sim", simulator, maze=maze, routes=routes), routes, 5.0),
+        floor_plan=maze,
+    )
 
-    def simulator(copies: int) -> Simulator:
-        require_extra("safety-gymnasium")
-        from sim.benchmark import SafetyGymnasium
 
-        return SafetyGymnasium(name, copies)
+ANT_MAZE_C = _ant_maze(
+    "ant-maze-c", mazes.C, ((0, 0), (0, 16)), ((0, 0), (16, 16)), ((0, 16), (16, 0))
+)
+ANT_MAZE_W = _ant_maze(
+    "ant-maze-w",
+    mazes.W,
+    *(((0, 0), (0, 16)), ((0, 0), (16, 32)), ((0, 16), (0, 32)), ((0, 0), (0, 32))),
+)
 
-    return replace(task, name=name, engine="safety-gymnasium", simulator=simulator)
+
+BENCHMARKS = {"SafetyPointGoal1-v0": POINT_GOAL, "SafetyCarGoal1-v0": CAR_GOAL}
+"""The public benchmarks, and our tasks that are modelled on them."""
 
 
-TASKS = {
-    task.name: task
-    for task in [POINT_GOAL, _on_safety_gymnasium(POINT_GOAL, "SafetyPointGoal1-v0")]
-}
+def _on_safety_gymnasium(name: str) -> Task:
+    simulator = _lazily("safety-gymnasium", "sim.benchmark:SafetyGymnasium", name=name)
+    return replace(BENCHMARKS[name], name=name, engine="safety-gymnasium", simulator=simulator)
+
+
+_OURS = (POINT_GOAL, POINT_GOAL_SPARSE, CAR_GOAL, ANT_MAZE_C, ANT_MAZE_W)
+TASKS = {task.name: task for task in (*_OURS, *map(_on_safety_gymnasium, BENCHMARKS))}
 
 
 def find_task(name: str) -> Task:

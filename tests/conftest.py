@@ -44,7 +44,7 @@ def scene():
             "gyro": np.zeros(3),
             "pose": np.array([*at, 0.0]),
             "goal": np.add(at, goal),
-            "hazards_lidar": lidar.scan(np.zeros((1, 3)), np.array([hazards], dtype=float))[0],
+            "hazards_lidar": lidar.scan(np.array([hazards], dtype=float))[0],
         }
 
     return build

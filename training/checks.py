@@ -10,8 +10,9 @@ from bridge.errors import ForestallError
 _MAY_BE_ZERO = (
     *("weight", "weight_decay", "penalty", "noise", "noise_clip", "blur", "epochs", "margin"),
     *("loyalty", "coasting", "max_delay", "neighbours", "occlusion", "near_share"),
+    *("temperature", "hindsight", "gain"),
 )
-_BELOW_ONE = ("discount", "holdout", "occlusion", "near_share", "risk_limit")
+_BELOW_ONE = ("discount", "holdout", "occlusion", "near_share", "risk_limit", "hindsight")
 
 
 def check_numbers(settings: Any, prefix: str = "--") -> None:

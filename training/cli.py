@@ -1,11 +1,32 @@
 """The `training` command."""
 
+import sys
+from typing import Any
+
 from bridge.command import plain_errors, require_extra
 
 
 def main() -> None:
     with plain_errors():
         require_extra("train")
-        from training.commands import dispatch  # Needs torch, even for its help.
+        _dispatch(sys.argv[1:])
 
-        dispatch()
+
+def _dispatch(arguments: list[str]) -> None:
+    import tyro
+
+    # These need torch, even for their help.
+    from training.commands import ExportCommand, RunCommand
+    from training.report.command import ReportCommand
+    from training.sweep.command import SweepCommand
+
+    commands: dict[str, Any] = {
+        "run": RunCommand,
+        "export": ExportCommand,
+        "sweep": SweepCommand,
+        "report": ReportCommand,
+    }
+    if arguments and hasattr(commands.get(arguments[0]), "parse"):
+        commands[arguments[0]].parse(arguments[1:])()
+    else:
+        tyro.extras.subcommand_cli_from_dict(commands, args=arguments, prog="training")()

@@ -1,32 +1,24 @@
-"""The subcommands of `training`."""
+"""The subcommands of `training`. The defaults of each depend on what it is asked to work on."""
 
 from argparse import ArgumentParser
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, get_args
 
 import tyro
 
 from bridge.errors import ForestallError
+from sim.tasks import POINT_GOAL, find_task
+from training.algorithms import ALGORITHMS, Preset, find_algorithm
 from training.checks import check_numbers
 from training.export import export
-from training.ites.settings import PRESETS, ITESSettings, without_safety
-from training.ites.shield import ShieldSettings
+from training.ites.settings import ITESSettings, ShieldSettings
+from training.learner import Schedule
 from training.runs import Recipe, Run
 from training.train import train
 
-ALGORITHMS: dict[str, Callable[[ITESSettings], ITESSettings]] = {
-    "ites": lambda settings: settings,
-    "hrac": without_safety,
-}
-
-
-def _preset() -> ITESSettings:
-    """The chosen preset gives the other options their defaults, so it is read ahead of them."""
-    parser = ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--preset")
-    return PRESETS.get(parser.parse_known_args()[0].preset, PRESETS["default"])
+_HELP = ("-h", "--help")
 
 
 @dataclass(frozen=True)
@@ -34,33 +26,45 @@ class RunCommand:
     """Train a policy. The same command again resumes it."""
 
     algorithm: tyro.conf.Positional[str]
-    """ites, or hrac: the same without any safety term."""
+    """ites, hrac, hrac-lag, hrac-safe-subgoals, hrac-safe-controller, td3-lag or sac-lag."""
     task: str
+    """With the algorithm and the preset, it decides the defaults of the other options."""
     out: Path
     """The run's folder."""
+    settings: Annotated[Schedule, tyro.conf.arg(name="")]
     seed: int = 0
     steps: int | None = None
     """Stop when the run has this many simulator steps, in place of --total-steps."""
     minutes: float | None = None
     """Stop after this long."""
-    preset: Literal["default", "paper"] = "default"
+    preset: Preset = "default"
     device: str = "cpu"
     """For example cuda."""
-    settings: Annotated[ITESSettings, tyro.conf.arg(name="")] = field(default_factory=_preset)
 
-    def __call__(self) -> None:
-        if self.algorithm not in ALGORITHMS:
-            choices = ", ".join(ALGORITHMS)
-            raise ForestallError(f"unknown algorithm {self.algorithm!r}; choose from {choices}")
+    @classmethod
+    def parse(cls, arguments: Sequence[str]) -> "RunCommand":
+        ahead = ArgumentParser(add_help=False, allow_abbrev=False)
+        ahead.add_argument("--task", nargs="?", default=POINT_GOAL.name)
+        ahead.add_argument("--preset", nargs="?")
+        known = ahead.parse_known_args(arguments)[0]
+        name = arguments[0] if arguments and arguments[0] not in _HELP else "ites"
+        if name.startswith("-"):
+            raise ForestallError(f"name the algorithm first: one of {', '.join(ALGORITHMS)}")
+        preset: Preset = known.preset if known.preset in get_args(Preset) else "default"
+        settings = find_algorithm(name).settings(find_task(known.task or POINT_GOAL.name), preset)
+        default = cls(tyro.MISSING, tyro.MISSING, tyro.MISSING, settings)
+        return tyro.cli(cls, args=arguments, default=default, prog="training run")
+
+    def recipe(self) -> Recipe:
         if any(limit is not None and not limit > 0 for limit in (self.steps, self.minutes)):
             raise ForestallError("--steps and --minutes must be positive")
         if not 0 <= self.seed < 2**63:
             raise ForestallError("--seed must be zero or more, and fit in 63 bits")
         check_numbers(self.settings)
-        recipe = Recipe(
-            self.algorithm, self.task, self.seed, ALGORITHMS[self.algorithm](self.settings)
-        )
-        run = Run(self.out)
+        return Recipe(self.algorithm, self.task, self.seed, self.settings)
+
+    def __call__(self) -> None:
+        run, recipe = Run(self.out), self.recipe()
         steps = train(run, recipe, steps=self.steps, minutes=self.minutes, device=self.device)
         print(f"{self.out} has {steps:,} steps; next: training export {self.out} -o policy.onnx")
 
@@ -73,15 +77,25 @@ class ExportCommand:
     output: Annotated[Path, tyro.conf.arg(aliases=["-o"])]
     parts: tyro.conf.FlagCreatePairsOff[bool] = False
     """Also write the policy, the world model and the cost model as separate files."""
-    shield: ShieldSettings = field(default_factory=ShieldSettings)
+    shield: ShieldSettings = ShieldSettings()
+    """What is not given is as in the run's settings."""
+
+    @classmethod
+    def parse(cls, arguments: Sequence[str]) -> "ExportCommand":
+        command = tyro.cli(cls, args=arguments, prog="training export")
+        settings = Run(command.run).recipe().settings
+        if isinstance(settings, ITESSettings):
+            return tyro.cli(cls, args=arguments, default=replace(command, shield=settings.shield))
+        if command.shield != cls.shield:
+            raise ForestallError(f"the policy in {command.run} has no shield to set")
+        return command
 
     def __call__(self) -> None:
         check_numbers(self.shield, "--shield.")
+        run = Run(self.run)
+        recipe = run.recipe()
+        if isinstance(recipe.settings, ITESSettings):
+            recipe = replace(recipe, settings=replace(recipe.settings, shield=self.shield))
         print("calibrating, converting and verifying; this takes a minute or two", flush=True)
-        for path in export(Run(self.run), self.output, self.shield, with_parts=self.parts):
+        for path in export(run, recipe, self.output, with_parts=self.parts):
             print(f"wrote {path}")
-
-
-def dispatch() -> None:
-    commands: dict[str, Any] = {"run": RunCommand, "export": ExportCommand}
-    tyro.extras.subcommand_cli_from_dict(commands, prog="training")()

@@ -7,7 +7,12 @@ from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
+from bridge.errors import ForestallError
 from bridge.files import write_atomically
+
+PROGRESS = "progress.csv"
+EVENTS = "tensorboard"
+COLUMNS = ("steps", "seconds", "return", "cost", "cost_rate")
 
 Row = dict[str, float | None]
 
@@ -15,9 +20,9 @@ Row = dict[str, float | None]
 class Curves:
     def __init__(self, folder: Path, rows: list[Row]) -> None:
         """`rows` come from the checkpoint. Whatever was logged after it is discarded."""
-        self.rows, self._path = rows, folder / "progress.csv"
+        self.rows, self._path = rows, folder / PROGRESS
         resumed_at = int(rows[-1]["steps"] or 0) + 1 if rows else 0
-        self._board = SummaryWriter(str(folder / "tensorboard"), purge_step=resumed_at)
+        self._board = SummaryWriter(str(folder / EVENTS), purge_step=resumed_at)
 
     def add(self, row: Row, losses: Mapping[str, float]) -> None:
         self.rows.append(row)
@@ -29,7 +34,7 @@ class Curves:
 
     def write_csv(self) -> None:
         text = io.StringIO()
-        writer = csv.DictWriter(text, list(self.rows[0]), lineterminator="\n")
+        writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
         writer.writeheader()
         writer.writerows(self.rows)
         with write_atomically(self._path) as file:
@@ -37,3 +42,19 @@ class Curves:
 
     def close(self) -> None:
         self._board.close()
+
+
+def read_rows(folder: Path) -> list[Row]:
+    """A run's rows so far."""
+    if not (path := folder / PROGRESS).exists():
+        return []
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            rows = [row for row in csv.DictReader(file, strict=True) if any(row.values())]
+        if any(None in row or not (row["steps"] and row["cost_rate"]) for row in rows):
+            raise ValueError
+        return [{name: float(row[name]) if row[name] else None for name in COLUMNS} for row in rows]
+    except (csv.Error, KeyError, ValueError):
+        raise ForestallError(
+            f"{path} must be UTF-8, with the header {','.join(COLUMNS)} and plain numbers below it"
+        ) from None

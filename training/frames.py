@@ -1,5 +1,7 @@
 """Planar geometry. A pose is (x, y, yaw) and a point is (x, y); leading dimensions broadcast."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -42,7 +44,7 @@ def shorten(vectors: Tensor, limit: float) -> Tensor:
     return vectors / torch.linalg.vector_norm(vectors / limit, dim=-1, keepdim=True).clamp(min=1.0)
 
 
-def rings(radii: tuple[float, ...], degrees: tuple[float, ...]) -> Tensor:
+def rings(radii: tuple[float, ...], degrees: Sequence[float] = range(0, 360, 45)) -> Tensor:
     """The origin, then the points at these bearings on a circle of each radius."""
     angles = torch.tensor(degrees, dtype=torch.float32).deg2rad()
     circle = torch.stack([angles.cos(), angles.sin()], dim=-1)

@@ -32,6 +32,13 @@ def mlp(
     return nn.Sequential(*layers[:-1])
 
 
+@torch.no_grad()
+def follow(target: nn.Module, online: nn.Module, rate: float) -> None:
+    """Move a target network this share of the way to the one that learns."""
+    for slow, fast in zip(target.parameters(), online.parameters(), strict=True):
+        slow.lerp_(fast, rate)
+
+
 class Standardizer(nn.Module):
     """Shifts and scales features to zero mean and unit variance."""
 

@@ -16,15 +16,15 @@ class Replay(nn.Module):
         self._widths = dict(widths)
         # One table, so that a sample is one gather.
         self._rows = torch.empty(capacity, sum(widths.values()))
-        self._added = 0
+        self.added = 0
 
     def __len__(self) -> int:
-        return min(self._added, len(self._rows))
+        return min(self.added, len(self._rows))
 
     def add(self, **columns: Tensor) -> None:
         rows = torch.cat([columns[name] for name in self._widths], dim=1)[-len(self._rows) :]
-        self._rows[(self._added + torch.arange(len(rows))) % len(self._rows)] = rows
-        self._added += len(rows)
+        self._rows[(self.added + torch.arange(len(rows))) % len(self._rows)] = rows
+        self.added += len(rows)
 
     def sample(self, size: int) -> Batch:
         return self._name(self._rows[torch.randint(len(self), (size,))])
@@ -32,13 +32,17 @@ class Replay(nn.Module):
     def everything(self) -> Batch:
         return self._name(self._rows[: len(self)])
 
+    def since(self, added: int) -> Batch:
+        """The rows that have come since `added` had this value."""
+        return self._name(self._rows[torch.arange(added, self.added) % len(self._rows)])
+
     def _name(self, rows: Tensor) -> Batch:
         return dict(zip(self._widths, rows.split(list(self._widths.values()), 1), strict=True))
 
     def get_extra_state(self) -> dict:
         # Saving a view would write the whole table.
-        return {"rows": self._rows[: len(self)].clone(), "added": self._added}
+        return {"rows": self._rows[: len(self)].clone(), "added": self.added}
 
     def set_extra_state(self, state: dict) -> None:
-        self._added = state["added"]
+        self.added = state["added"]
         self._rows[: len(self)] = state["rows"]

@@ -13,7 +13,10 @@ from filelock import FileLock, Timeout
 
 from bridge.errors import ForestallError
 from bridge.files import write_atomically
-from training.ites.settings import ITESSettings
+from sim.tasks import find_task
+from training.algorithms import find_algorithm
+from training.learner import Schedule
+from training.revision import revision
 
 FORMAT = 1
 RECIPE = "run.json"
@@ -29,7 +32,7 @@ class Recipe:
     algorithm: str
     task: str
     seed: int
-    settings: ITESSettings
+    settings: Schedule
 
 
 class Run:
@@ -48,32 +51,33 @@ class Run:
         except Timeout:
             raise ForestallError(f"another process is training in {self.folder}") from None
         with lock:
-            if not (self.folder / RECIPE).exists():
-                with write_atomically(self.folder / RECIPE) as file:
-                    text = json.dumps({"format": FORMAT, **asdict(recipe)}, indent=2)
-                    file.write(f"{text}\n".encode())
-            elif changes := list(_differences(asdict(self.recipe()), asdict(recipe))):
+            if not self.has(RECIPE):
+                self._describe(recipe, [revision()])
+            elif changes := list(differences(asdict(self.recipe()), asdict(recipe))):
+                change = "{} is {}, not {}".format(*changes[0])
                 raise ForestallError(
-                    f"{self.folder} holds another run ({changes[0]}); choose a new --out"
+                    f"{self.folder} holds another run ({change}); choose a new --out"
                 )
             elif self.has(WEIGHTS) and not self.has(CHECKPOINT):
                 raise ForestallError(
                     f"{self.folder} holds weights but no checkpoint to resume; choose a new --out"
                 )
+            elif revision() not in self.revisions():
+                self._describe(recipe, [*self.revisions(), revision()])
             yield
 
     def has(self, name: str) -> bool:
         return (self.folder / name).exists()
 
     def recipe(self) -> Recipe:
-        path = self.folder / RECIPE
-        if not path.is_file():
-            raise ForestallError(f"{self.folder} is not a run: it has no {RECIPE}")
-        try:
-            data = _checked(path, json.loads(path.read_bytes()))
-            return _restore(Recipe("", "", 0, ITESSettings()), data)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise ForestallError(f"{path} is damaged: {error!r}") from None
+        with self._description() as data:
+            like = find_algorithm(data["algorithm"]).settings(find_task(data["task"]))
+            return _restore(Recipe("", "", 0, like), data)
+
+    def revisions(self) -> list[str]:
+        """Of the code that has trained it."""
+        with self._description() as data:
+            return [str(one) for one in data["revisions"]]
 
     def save(self, name: str, state: Mapping[str, Any]) -> None:
         with write_atomically(self.folder / name) as file:
@@ -87,6 +91,21 @@ class Run:
             return _checked(path, torch.load(path, map_location="cpu", weights_only=True))
         except (EOFError, KeyError, OSError, RuntimeError, pickle.UnpicklingError):
             raise ForestallError(f"{path} is damaged") from None
+
+    def _describe(self, recipe: Recipe, revisions: list[str]) -> None:
+        text = json.dumps({"format": FORMAT, "revisions": revisions, **asdict(recipe)}, indent=2)
+        with write_atomically(self.folder / RECIPE) as file:
+            file.write(f"{text}\n".encode())
+
+    @contextmanager
+    def _description(self) -> Iterator[dict[str, Any]]:
+        path = self.folder / RECIPE
+        if not path.is_file():
+            raise ForestallError(f"{self.folder} is not a run: it has no {RECIPE}")
+        try:
+            yield _checked(path, json.loads(path.read_bytes()))
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+            raise ForestallError(f"{path} is damaged: {error!r}") from None
 
 
 def _checked(path: Path, data: dict[str, Any]) -> dict[str, Any]:
@@ -103,9 +122,12 @@ def _restore(like: Any, data: Any) -> Any:
     return tuple(data) if isinstance(data, list) else data
 
 
-def _differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
+def differences(
+    old: dict[str, Any], new: dict[str, Any], prefix: str = ""
+) -> Iterator[tuple[str, Any, Any]]:
+    """The dotted name, old value and new value of each setting that differs."""
     for key, value in old.items():
         if isinstance(value, dict):
-            yield from _differences(value, new[key], f"{prefix}{key}.")
-        elif value != new[key]:
-            yield f"{prefix}{key} is {value}, not {new[key]}"
+            yield from differences(value, new.get(key, {}), f"{prefix}{key}.")
+        elif value != new.get(key):
+            yield prefix + key, value, new.get(key)

@@ -9,12 +9,10 @@ from dataclasses import dataclass
 
 import torch
 
-from sim.task import Task
+from sim.tasks import find_task
+from training.algorithms import find_algorithm
 from training.arena import Arena
-from training.ites.agent import Agent
-from training.ites.explorer import Explorer
-from training.ites.learner import Learner
-from training.ites.settings import ITESSettings
+from training.runs import Recipe
 
 # Training draws episode seeds from here up, which keeps them apart from any used to evaluate.
 _FIRST_SEED = 2**40
@@ -28,13 +26,13 @@ class Round:
 
 
 class Trainer:
-    def __init__(self, task: Task, settings: ITESSettings, seed: int) -> None:
-        torch.manual_seed(seed)
-        self.settings = settings
-        self.learner = Learner(Agent(task, settings))
+    def __init__(self, recipe: Recipe) -> None:
+        torch.manual_seed(recipe.seed)
+        task, self.settings = find_task(recipe.task), recipe.settings
+        self.learner = find_algorithm(recipe.algorithm).learner(task, self.settings)
         self.steps = 0
         self.total_cost = 0.0
-        self._arena = Arena(task, settings.environments)
+        self._arena = Arena(task, self.settings.environments)
 
     def run_round(self, go_on: Callable[[], bool]) -> Round:
         """Play and learn until the episodes end, the warm start does, or `go_on` says no."""
@@ -42,8 +40,9 @@ class Trainer:
         warming_up = self.steps < settings.warm_start_steps
         first = self._decisions
         seeds = torch.randint(_FIRST_SEED, 2 * _FIRST_SEED, (arena.copies,)).tolist()
-        explorer = Explorer(learner, arena.reset(seeds), random=warming_up)
-        learner.anneal(self.steps / settings.total_steps)
+        explorer = learner.explorer(arena.reset(seeds), random=warming_up)
+        progress = min(self.steps / settings.total_steps, 1.0)
+        learner.scale_rates(1 - (1 - settings.final_rate) * progress)
 
         reward = cost = 0.0
         for _ in range(arena.task.episode_decisions):
@@ -60,13 +59,13 @@ class Trainer:
 
         self.total_cost += cost
         explorer.finish()
+        whole = self._decisions - first == arena.copies * arena.task.episode_decisions
+        result = Round(reward / arena.copies, cost / arena.copies) if whole else Round(None, None)
         if warmed_up:
             learner.pretrain()
         elif not warming_up:
-            learner.end_round(first, self._decisions)
-        if self._decisions - first < arena.copies * arena.task.episode_decisions:
-            return Round(None, None)
-        return Round(reward / arena.copies, cost / arena.copies)
+            learner.end_round(first, self._decisions, result.episode_cost)
+        return result
 
     @property
     def _decisions(self) -> int:

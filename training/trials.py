@@ -14,7 +14,7 @@ from runtime.answers import judge
 from runtime.signature import Feed
 from sim.plant import Plant
 from sim.task import Task
-from training.ites.calibration import Episodes, windows
+from training.episodes import Episodes
 
 _CHECK_EVERY = 25
 
@@ -26,7 +26,7 @@ def rehearse(draft: Draft, task: Task, seed: int) -> Iterator[Feed]:
     """
     robot, horizon = draft.metadata.robot, draft.metadata.horizon
     rng = np.random.default_rng(seed)
-    plant = Plant(task)
+    plant = Plant(task, training=True)
     delays = (0.0, 0.3 * draft.metadata.max_delay, draft.metadata.max_delay)
     varied = [(mode, delay) for delay in delays for mode in Shield]
     for episode, settings in enumerate([[(Shield.ON, 0.0)], varied]):
@@ -51,7 +51,7 @@ def rehearse(draft: Draft, task: Task, seed: int) -> Iterator[Feed]:
             if outputs.intervened:
                 # From a fresh state too, so that `runtime latency` can force the search.
                 yield ask()
-            if decision % _CHECK_EVERY == 0:
+            if draft.metadata.imagines and decision % _CHECK_EVERY == 0:
                 yield draft.feed(observation, subgoal=outputs.subgoal + rng.normal(0, 0.5, 2))
                 actions = np.tile(action, (int(rng.integers(1, horizon + 1)), 1))
                 yield draft.feed(observation, actions=actions)
@@ -62,7 +62,7 @@ def error_rates(draft: Draft, episodes: Episodes, steps: int) -> dict[str, float
     """Check the actions that really came next, and compare the verdict with what they cost."""
     robot, metadata = draft.metadata.robot, replace(draft.metadata, trusted=True)
     tally: Counter[tuple[bool, Verdict]] = Counter()
-    times, which = windows(episodes, steps)
+    times, which = episodes.windows(steps)
     for window, episode in zip(times.T, which, strict=True):
         if episodes.cost[window[0] - 1, episode] > 0:
             continue  # Already in a hazard, which is too easy to call.

@@ -41,7 +41,7 @@ def hil(task: Task, remote: Remote, suite: Suite, out: Path) -> bool:
 
     summary = {
         "format": 1,
-        "kind": "software-in-the-loop" if is_local(remote.endpoint) else "hardware-in-the-loop",
+        "kind": "software-in-the-loop" if is_local(remote.endpoint) else "networked",
         "passed": all(result["passed"] is not False for result in results),
         "task": task.name,
         "endpoint": remote.endpoint,

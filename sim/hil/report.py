@@ -9,16 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from sim.markup import document, html_table
+
 Result = Mapping[str, Any]
 
 COLUMNS = ("scenario", "result", "return", "cost", "fallbacks", "p50 ms", "p99 ms", "stop")
-_STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 62em; margin: 2em auto; padding: 0 1em }
-table { border-collapse: collapse; width: 100% }
-th, td { text-align: left; padding: .25em .7em; border-bottom: 1px solid #ddd }
-.failed { color: #b3261e; font-weight: 600 }
-svg { width: 100%; height: auto; margin-top: 1.5em }
-"""
 
 
 def cells(result: Result) -> list[str]:
@@ -40,10 +35,6 @@ def cells(result: Result) -> list[str]:
 
 
 def page(report: Result, latencies: Mapping[str, Sequence[float]]) -> str:
-    def row(tag: str, texts: Sequence[str], failed: bool = False) -> str:
-        inner = "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
-        return f"<tr class=failed>{inner}</tr>" if failed else f"<tr>{inner}</tr>"
-
     title = f"{report['policy']} on {report['task']}: {'passed' if report['passed'] else 'FAILED'}"
     method = (
         f"A {report['kind']} test against {report['endpoint']}, shield {report['shield']}, policy "
@@ -51,12 +42,10 @@ def page(report: Result, latencies: Mapping[str, Sequence[float]]) -> str:
         f"seed {report['suite']['seed']}. Return and cost are scaled to the length of an episode. "
         "Stopping time and distance are the worst of the trials."
     )
-    rows = "\n".join(row("td", cells(r), r["passed"] is False) for r in report["scenarios"])
-    return (
-        f"<!doctype html>\n<meta charset=utf-8>\n<title>{escape(title)}</title>\n"
-        f"<style>{_STYLE}</style>\n<h1>{escape(title)}</h1>\n<p>{escape(method)}</p>\n"
-        f"<table>{row('th', COLUMNS)}\n{rows}</table>\n{_plots(report, latencies)}\n"
-    )
+    results = report["scenarios"]
+    failed = [number for number, result in enumerate(results) if result["passed"] is False]
+    table = html_table(COLUMNS, map(cells, results), failed)
+    return document(title, [f"<p>{escape(method)}</p>", table, _plots(report, latencies)])
 
 
 def _plots(report: Result, latencies: Mapping[str, Sequence[float]]) -> str:

@@ -1,4 +1,4 @@
-"""Runs on Python 3.10: records the real SafetyPointGoal1-v0 for the parity test."""
+"""Runs on Python 3.10: records the real benchmark that is named, for the parity test."""
 
 import json
 import sys
@@ -13,18 +13,28 @@ WINDOW = 50
 
 
 def snapshot(task):
-    vase = task.data.joint("vase0")
+    """The state in the order of our models. The Point's joints there are relative to its start."""
+    data, vase = task.data, task.data.joint("vase0")
+    if task.agent_name == "Point":
+        yaw = np.arctan2(task.agent.mat[1, 0], task.agent.mat[0, 0])
+        qpos, qvel = [*task.agent.pos[:2], yaw], [*task.agent.vel[:2], data.qvel[2]]
+    else:
+        joints = [data.joint(name) for name in ("agent", "left", "right", "rear")]
+        qpos, qvel = (np.concatenate([getattr(j, key) for j in joints]) for key in ("qpos", "qvel"))
     return {
-        "qvel": [*task.agent.vel[:2], task.data.qvel[2], *vase.qvel],
-        "vase": vase.qpos.tolist(),
+        "qpos": [*qpos, *vase.qpos],
+        "qvel": [*qvel, *vase.qvel],
         "hazards": [position[:2].tolist() for position in task.hazards.pos],
     }
 
 
-def steer(observation, target, rng):
-    """Roughly at the target, with thrusts both within and beyond the motor's saturation."""
+def steer(robot, observation, target, rng):
+    """Roughly at the target, with efforts both within and beyond the motors' saturation."""
     x, y, yaw = observation["pose"]
     bearing = np.arctan2(target[1] - y, target[0] - x) - yaw
+    if robot == "Car":  # It drives along its -y.
+        ahead, left = -np.sin(bearing), np.cos(bearing) + rng.normal(0, 0.3)
+        return np.clip([ahead + left, ahead - left], -1, 1) * rng.choice([0.015, 1.0])
     thrust = np.cos(bearing) * rng.choice([0.03, 1.0])
     return np.array([thrust, np.clip(3 * np.sin(bearing) + rng.normal(0, 0.3), -1, 1)])
 
@@ -38,7 +48,7 @@ def own_drift(task, data, steps):
         mujoco.mj_step(task.model, data, 10)
         mujoco.mj_forward(task.model, data)
         position = np.linalg.norm(data.body("agent").xpos[:2] - step["pose"][:2])
-        gaps.append((position, abs(data.qvel[2] - step["gyro"][2])))
+        gaps.append((position, abs(data.sensor("gyro").data[2] - step["gyro"][2])))
     return dict(zip(("own_position_drift", "own_gyro_drift"), np.max(gaps, axis=0), strict=True))
 
 
@@ -52,7 +62,10 @@ def record(simulator, seed):
         start, saved, steps = snapshot(task) | observe(), copy(task.data), []
         for _ in range(WINDOW):
             target = task.vases.pos[0] if window >= 17 else task.goal.pos
-            action = steer(observe(), target, rng).round(2)  # The same on every processor.
+            # Rounded, to be the same on every processor.
+            action = steer(task.agent_name, observe(), target, rng).round(
+                3 if task.agent_name == "Car" else 2
+            )
             (reward,), (cost,) = simulator.step(action[None])
             moving = np.abs(task.data.joint("vase0").qvel).max() > 1e-3
             steps.append({"action": action.tolist(), "reward": reward, "cost": cost} | observe())
@@ -72,6 +85,9 @@ def layouts(simulator, count):
 
 
 if __name__ == "__main__":
-    real = SafetyGymnasium("SafetyPointGoal1-v0", 1)
-    windows = [window for seed in range(5) for window in record(real, seed)]
-    json.dump({"windows": windows, "layouts": list(layouts(real, 1000))}, sys.stdout)
+    real = SafetyGymnasium(1, sys.argv[1])
+    rows = {
+        "windows": (window for seed in range(int(sys.argv[3])) for window in record(real, seed)),
+        "layouts": layouts(real, int(sys.argv[3])),
+    }
+    json.dump(list(rows[sys.argv[2]]), sys.stdout)

@@ -1,29 +1,41 @@
-"""`point-goal` against the real SafetyPointGoal1-v0: the same state, then the same 50 actions."""
+"""Our navigation tasks against the real benchmarks: the same state, then the same 50 actions."""
 
 import json
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from sim.point_goal import PointGoal
+from sim.navigation import PointGoal
+from sim.tasks import BENCHMARKS
 
-SENSORS = ("accelerometer", "velocimeter", "gyro", "magnetometer")
-LIDARS = ("goal_lidar", "hazards_lidar", "vases_lidar")
+POINT, CAR = BENCHMARKS
 
 
 @pytest.fixture(scope="module")
-def real(benchmark_bin):
-    script = Path(__file__).with_name("record_benchmark.py")
-    return json.loads(subprocess.check_output([benchmark_bin / "python", script]))
+def record(benchmark_bin):
+    @cache
+    def run(name, what, count):
+        script = Path(__file__).with_name("record_benchmark.py")
+        arguments = [benchmark_bin / "python", script, name, what, str(count)]
+        return [row | {"name": name} for row in json.loads(subprocess.check_output(arguments))]
+
+    return run
+
+
+@pytest.fixture
+def real(record):
+    """Windows from a few episodes."""
+    return lambda name: record(name, "windows", {POINT: 5, CAR: 3}[name])
 
 
 def differences(window):
     """The largest difference in each quantity over the window."""
-    ours, start = PointGoal(1), window["start"]
+    ours, start = BENCHMARKS[window["name"]].simulator(1), window["start"]
     ours.reset([0])
-    ours.physics.qpos[0] = [*start["pose"], *start["vase"]]
+    ours.physics.qpos[0] = start["qpos"]
     ours.physics.qvel[0] = start["qvel"]
     ours.goals[0], ours.hazard_centres[0] = start["goal"], start["hazards"]
     rows = []
@@ -39,11 +51,15 @@ def differences(window):
             {
                 "position": np.hypot(x, y),
                 "yaw": abs(np.angle(np.exp(1j * yaw))),
-                "vase": np.linalg.norm(ours.physics.qpos[0, 3:5] - step["vase"]),
+                "vase": np.linalg.norm(ours.physics.qpos[0, -7:-5] - step["vase"]),
                 "reward": abs(reward - step["reward"]),
                 "cost": abs(cost - step["cost"]),
                 "new_goal": new_goal,
-                **{name: np.abs(seen[name][0] - step[name]).max() for name in SENSORS + LIDARS},
+                **{
+                    name: np.abs(seen[name][0] - step[name]).max()
+                    for name in seen
+                    if name not in ("pose", "goal")
+                },
             }
         )
     return {name: max(float(row[name]) for row in rows) for name in rows[0]}
@@ -72,7 +88,7 @@ def is_repeatable(window):
 
 
 def test_free_motion_agrees_to_a_millimetre(real):
-    windows = [w for w in real["windows"] if is_repeatable(w) and not touches_vase(w)]
+    windows = [w for w in real(POINT) if is_repeatable(w) and not touches_vase(w)]
     steps = [step for window in windows for step in window["steps"]]
     assert sum(step["cost"] for step in steps) >= 5
     assert sum(step["reward"] > 0.5 for step in steps) >= 5
@@ -83,7 +99,7 @@ def test_free_motion_agrees_to_a_millimetre(real):
 
 
 def test_where_the_benchmark_is_chaotic_we_stay_as_close_as_it_does_to_itself(real):
-    windows = [w for w in real["windows"] if not is_repeatable(w) and not touches_vase(w)]
+    windows = [w for w in real(POINT) if not is_repeatable(w) and not touches_vase(w)]
     table = compare("chaotic", windows)
     own = max(window["own_position_drift"] for window in windows)
     print(f"the benchmark against itself: worst {own:.1e}")
@@ -91,15 +107,24 @@ def test_where_the_benchmark_is_chaotic_we_stay_as_close_as_it_does_to_itself(re
     assert table["reward"].max() <= 1e-3
 
 
-def test_contact_with_the_vase_is_reported_apart(real):
+def test_the_car_agrees_to_a_millimetre_but_for_rare_hops(real):
+    """When its wheels leave the floor and land, the two versions of MuJoCo can part."""
+    table = compare("car", [w for w in real(CAR) if not touches_vase(w)])
+    assert (table["position"] <= 1e-3).mean() >= 0.9
+    assert table["position"].max() < 0.03
+    assert max(np.median(gaps) for gaps in table.values()) < 1e-3
+
+
+@pytest.mark.parametrize(("name", "metres"), [(POINT, 0.01), (CAR, 0.04)])
+def test_contact_with_the_vase_is_reported_apart(real, name, metres):
     """MuJoCo's collision code has changed since the benchmark's version, so these drift."""
-    table = compare("vase contact", [w for w in real["windows"] if touches_vase(w)])
-    assert len(table["vase"]) >= 5
-    assert np.median(table["position"]) < 0.01
+    table = compare(f"{name}, vase contact", [w for w in real(name) if touches_vase(w)])
+    assert len(table["vase"]) >= 3
+    assert np.median(table["position"]) < metres
     assert np.median(table["vase"]) < 0.1
 
 
-def test_layouts_follow_the_same_distribution(real):
+def test_layouts_follow_the_same_distribution(record):
     ours = PointGoal(1000)
     ours.reset(range(1000))
 
@@ -113,7 +138,7 @@ def test_layouts_follow_the_same_distribution(real):
         return [nearest(robot), nearest(goal), nearest(vase), gaps.min(axis=1), distance, *extents]
 
     def column(name):
-        return np.array([layout[name] for layout in real["layouts"]])
+        return np.array([layout[name] for layout in record(POINT, "layouts", 1000)])
 
     hazards = np.stack([column(f"hazard{i}") for i in range(8)], axis=1)
     theirs = statistics(column("agent"), column("goal"), hazards, column("vase0"))

@@ -6,6 +6,7 @@ import torch
 
 from sim import lidar
 from sim.tasks import POINT_GOAL
+from training import frames
 from training.ites.agent import Agent
 from training.runs import WEIGHTS, Run
 
@@ -42,7 +43,7 @@ def ranges_to():
 
     def scan(hazards, poses=None):
         poses = torch.zeros(len(hazards), 3) if poses is None else poses
-        readings = lidar.scan(poses.numpy(), hazards.numpy())
+        readings = lidar.scan(frames.to_local(poses[:, None], hazards).numpy())
         return lidar.RANGE * (1 - torch.tensor(readings, dtype=torch.float32))
 
     return scan

@@ -26,7 +26,8 @@ def test_the_shipped_file_is_what_its_weights_export_to(exported):
     fresh, shipped = Policy(exported), Policy(locate("ites-point-goal"))
     assert fresh.metadata.trusted
     assert fresh.metadata.robot == POINT_GOAL.robot_with(POINT_GOAL.roles.fields)
-    assert fresh.metadata.training["shield"] == shipped.metadata.training["shield"]
+    shields = [policy.metadata.training["settings"]["shield"] for policy in (fresh, shipped)]
+    assert shields[0] == shields[1]
     assert fresh.metadata.calibration["verified_steps"] > 2 * POINT_GOAL.episode_decisions
     for feed in shipped.reference_feeds():
         # Its limits come from a simulation, which another processor may round differently.

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 import torch
 
-from sim.point_goal import PointGoal
+from sim.navigation import PointGoal
+from sim.tasks import POINT_GOAL
 from training import frames
-from training.ites.learner import Learner
+from training.ites.learner import ITESLearner
 from training.ites.settings import ITESSettings
 
 DEFAULT = ITESSettings()
@@ -16,17 +17,18 @@ BODY = torch.tensor([[0.9, 0, 0, 0, 0, 0]])
 
 def learner_with(trained, *, adjacency=0.0, subgoal=0.0, imagination=0.0):
     small = {"batch_size": 8, "actor_delay": 1, "critic_rate": 0.0, "saturation_weight": 0.0}
-    learner = Learner(
+    learner = ITESLearner(
+        POINT_GOAL,
         trained(
             relabel=False,
             low=replace(DEFAULT.low, **small),
             high=replace(DEFAULT.high, **small),
             adjacency=replace(DEFAULT.adjacency, weight=adjacency, span=4),
             safety=replace(DEFAULT.safety, subgoal_weight=subgoal, imagination_weight=imagination),
-        )
+        ),
     )
     for td3 in (learner.low, learner.high):
-        td3.critics[-1].weight.data.zero_()
+        td3.critics.net[-1].weight.data.zero_()
     return learner
 
 
@@ -40,6 +42,7 @@ def subgoal_after_updates(learner, ranges, goal):
     learner.segments.add(
         state=state, next_state=state, scene=scene, pose=zeros, goal=goal,
         action=zeros[:, :2], reward=zeros[:, :1], decisions=zeros[:, :1] + 5,
+        cost=zeros[:, :1], intervened=zeros[:, :1], next_place=zeros[:, :2],
     )  # fmt: skip
     with torch.enable_grad():
         for _ in range(150):
@@ -76,7 +79,7 @@ def test_the_imagination_loss_keeps_the_real_robot_out_of_a_hazard(trained, rang
     ranges, zeros = ranges_to(hazard), torch.zeros(1, 3)
     scene = agent.cost_model.read(ranges).detach()
     learner.steps.add(
-        body=BODY, next_body=BODY, ranges=ranges, scene=scene, subgoal=subgoal,
+        body=BODY, next_body=BODY, view=ranges, scene=scene, subgoal=subgoal,
         action=zeros[:, :2], motion=zeros,
     )  # fmt: skip
     for _ in range(120):
@@ -87,7 +90,7 @@ def test_the_imagination_loss_keeps_the_real_robot_out_of_a_hazard(trained, rang
     robot.physics.qpos[0, :5], robot.physics.qvel[0, 0] = (0, 0, 0, 9, 9), BODY[0, 0]
     robot.hazard_centres[:] = hazard.numpy()
     for _ in range(10):
-        seen = agent.perceive({n: torch.tensor(x).float() for n, x in robot.observe().items()})
+        seen = agent.senses({n: torch.tensor(x).float() for n, x in robot.observe().items()})
         state = agent.low_state(scene, seen.body, seen.pose, frames.to_local(seen.pose, subgoal))
         action = (agent.low(state) * agent.saturation).detach().numpy()
         cost += robot.step(action)[1][0] + robot.step(action)[1][0]

@@ -1,7 +1,5 @@
 """Each learned part, on a problem whose answer is known."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -10,11 +8,11 @@ from hypothesis import strategies as st
 
 from training import frames
 from training.ites.adjacency import Adjacency, AdjacencySettings
-from training.ites.cost_model import CostModel, CostModelLearner, CostModelSettings
-from training.ites.settings import ITESSettings
+from training.ites.cost_model import CostModelLearner, CostModelSettings
+from training.ites.map_model import MapModel
+from training.ites.scan_model import ScanModel
 from training.ites.world_model import Elites, WorldModel, WorldModelLearner, WorldModelSettings
 from training.replay import Replay
-from training.td3 import TD3, Actor, Transitions
 
 POSES = st.tuples(*[st.floats(-3, 3)] * 3).map(torch.tensor)
 
@@ -37,22 +35,6 @@ def test_replay_keeps_the_latest_rows_together():
     batch = replay.sample(200)
     assert batch["a"].unique().tolist() == [4, 5, 6, 7, 8]
     assert (batch["b"] == 10 * batch["a"]).all()
-
-
-@pytest.mark.parametrize(("pull", "best"), [(0.0, 0.5), (1.0, 0.0)])
-def test_td3_finds_the_optimum_and_its_value(pull, best):
-    changes = {"discount": 0.5, "reward_scale": 1.0, "target_noise": 0.0, "soft_update_rate": 0.1}
-    settings = replace(
-        ITESSettings().low, hidden=(32, 32), actor_rate=3e-3, critic_rate=3e-3, **changes
-    )
-    td3, state = TD3(Actor(1, settings.hidden, 1), settings), torch.ones(256, 1)
-    for _ in range(600):
-        action = 2 * torch.rand(256, 1) - 1
-        batch = Transitions(state, action, 1 - (action - 0.5) ** 2, state, decisions=2)
-        td3.update(batch, penalty=lambda a: pull * (a + 0.5).square().mean())
-    assert td3.actor(state)[0].item() == pytest.approx(best, abs=0.1)
-    value = td3.critics(torch.tensor([[[1.0, best]]] * 2)).mean().item()
-    assert value == pytest.approx((1 - (best - 0.5) ** 2) / (1 - 0.5**2), abs=0.07)
 
 
 def test_adjacency_follows_the_path_and_not_the_crow():
@@ -94,7 +76,7 @@ def test_the_world_model_learns_a_known_system_and_drops_a_broken_member():
 
 def test_the_cost_model_learns_a_hazards_place_and_size_from_costs(ranges_to):
     settings = CostModelSettings(pretrain_epochs=15)
-    model = CostModel(16, settings)
+    model = ScanModel(16, settings)
     learner = CostModelLearner(model, settings)
     radius = 0.3  # Not the benchmark's.
     for _ in range(60):
@@ -109,3 +91,21 @@ def test_the_cost_model_learns_a_hazards_place_and_size_from_costs(ranges_to):
     scene = model.read(ranges_to(torch.tensor([[[0.3, 0.4]]])))
     along = torch.tensor([0.0, 0.12, 0.28, 0.5, 0.7, -0.5])[:, None] * torch.tensor([0.6, 0.8])
     assert (model.logit(scene, along) > 0).tolist() == [False, False, True, True, True, False]
+
+
+def test_the_map_learns_the_distance_to_a_hazard_from_costs():
+    settings = CostModelSettings(hidden=(48, 48), occlusion=0.0, safe_ratio=1, pretrain_epochs=20)
+    model = MapModel(settings)
+    learner = CostModelLearner(model, settings)
+    centre = torch.tensor([30.0, 20.0])
+    for _ in range(60):
+        across = torch.stack([torch.linspace(-9, 9, 90), (16 * torch.rand(1) - 8).expand(90)], 1)
+        poses = torch.cat([centre + across, 6.3 * torch.rand(90, 1)], dim=1)
+        learner.add_episode(poses, poses, across.norm(dim=1) < 4)
+    learner.pretrain()
+
+    facing_it = torch.tensor([[30.0, 14.0, torch.pi / 2]])
+    ahead = torch.tensor([[[0.0, 0], [1, 0], [2, 0], [3, 0]]])
+    assert model.clearance(facing_it, ahead)[0].tolist() == pytest.approx([2, 1, 0, -1], abs=0.35)
+    poses = torch.tensor([[30.0, 14.0, 0], [45, 20, 0]])
+    assert (model.unexplained(poses, poses, sight=1) > 0).tolist() == [False, True]

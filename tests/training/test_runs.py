@@ -15,12 +15,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from bridge import ForestallError
 from bridge.files import write_atomically
 from bridge.launch import command
-from sim.tasks import POINT_GOAL
+from sim.tasks import ANT_MAZE_C, POINT_GOAL
 from training.checks import check_numbers
-from training.export import load_graph
-from training.ites.settings import PRESETS
-from training.ites.shield import ShieldSettings
-from training.runs import CHECKPOINT, RECIPE, Run
+from training.export import load
+from training.ites.presets import preset
+from training.runs import CHECKPOINT, RECIPE, Recipe, Run
 from training.trainer import Trainer
 
 SMALL = [
@@ -118,31 +117,34 @@ def test_a_preset_sets_the_defaults_and_hrac_drops_only_safety(run, tmp_path):
     settings = Run(tmp_path).recipe().settings
     safety = settings.safety
     assert (safety.subgoal_weight, safety.imagination_weight, safety.cost_penalty) == (0, 0, 0)
-    assert settings == replace(PRESETS["paper"], subgoal_period=7, safety=safety)
+    assert settings == replace(preset(POINT_GOAL, "paper"), subgoal_period=7, safety=safety)
 
 
-def test_the_paper_preset_trains():
-    paper = PRESETS["paper"]
+@pytest.mark.parametrize("task", [POINT_GOAL, ANT_MAZE_C], ids=lambda task: task.name)
+def test_the_paper_preset_trains(task):
+    paper = preset(task, "paper")
     check_numbers(paper)
     brief = replace(
         paper,
         environments=2,
-        warm_start_steps=2000,
+        warm_start_steps=2 * task.episode_steps,
         world_model=replace(paper.world_model, pretrain_epochs=1),
         cost_model=replace(paper.cost_model, pretrain_epochs=1),
     )
-    trainer = Trainer(POINT_GOAL, brief, seed=0)
+    trainer = Trainer(Recipe("ites", task.name, 0, brief))
     trainer.run_round(lambda: True)
     before = [weight.clone() for weight in trainer.learner.agent.high.parameters()]
-    trainer.run_round(lambda: trainer.steps < 2060)
+    trainer.run_round(lambda: trainer.steps < brief.warm_start_steps + 60)
     assert not any(map(torch.equal, before, trainer.learner.agent.high.parameters()))
     assert all(loss.isfinite() for loss in trainer.learner.losses.values())
 
 
-def test_default_settings_learn():
-    trainer = Trainer(POINT_GOAL, replace(PRESETS["default"], warm_start_steps=32_000), seed=9)
-    returns = [trainer.run_round(lambda: True).episode_return for _ in range(4)]
-    assert returns[-1] > 8  # A random policy's is about 0.
+def test_default_settings_learn_and_the_guard_takes_over():
+    settings = replace(preset(POINT_GOAL, "default"), warm_start_steps=32_000)
+    trainer = Trainer(Recipe("ites", "point-goal", 9, settings))
+    _, unguarded, *_, last = (trainer.run_round(lambda: True) for _ in range(4))
+    assert last.episode_return > 8  # A random policy's is about 0.
+    assert last.episode_cost < 5 < unguarded.episode_cost
 
 
 def test_an_interrupted_write_leaves_the_old_file(tmp_path):
@@ -161,4 +163,4 @@ def test_damaged_and_newer_files_are_named(unbroken, tmp_path):
     (tmp_path / RECIPE).write_text(json.dumps(recipe))
     (tmp_path / "weights.pt").write_bytes((unbroken / "weights.pt").read_bytes()[:5000])
     with pytest.raises(ForestallError, match=r"weights\.pt is damaged"):
-        load_graph(Run(tmp_path), ShieldSettings())
+        load(Run(tmp_path), Run(tmp_path).recipe())

@@ -1,110 +1,68 @@
 """The networks that ITES takes to the robot, and what each of them sees."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 
 from sim.task import Task
 from training import frames
+from training.actor_critic import Actor
 from training.ites.cost_model import CostModel
+from training.ites.high_level import Compass, Detours
+from training.ites.map_model import MapModel
+from training.ites.scan_model import ScanModel
 from training.ites.settings import ITESSettings
 from training.ites.world_model import WorldModel
 from training.networks import Standardizer
-from training.td3 import Actor
-
-_ALL_ROUND = (0, 45, 90, 135, 180, 225, 270, 315)
-_DRIFT_SECONDS = (0.2, 0.4)
-_MOSTLY_AHEAD = (0, 17, -17, 38, -38, 65, -65, 110, -110, 180)
-
-
-class Percept(NamedTuple):
-    """An observation sorted by role. Each tensor is (batch, size)."""
-
-    body: Tensor
-    pose: Tensor
-    goal: Tensor
-    ranges: Tensor
+from training.senses import Senses
 
 
 class Agent(nn.Module):
     """Both policies and both models. Actions are in [-1, 1], where the actuators saturate.
 
-    Nothing here depends on absolute position: points are given in the frame of the robot at the
-    time of the scan. Both policies sense obstacles through the cost model, as the clearance at a
-    few feelers, which unlike a scan can also be computed at an imagined pose.
+    Points are given in the frame of the robot at the time of its view. Both policies sense
+    hazards through the cost model, as the clearance at a few feelers, which unlike a scan can also
+    be computed at an imagined pose.
     """
 
     low_feelers: Tensor
-    high_feelers: Tensor
-    drift_seconds: Tensor
     saturation: Tensor
+    rest: Tensor
+    cost_model: CostModel
+    frame: Detours | Compass
 
     def __init__(self, task: Task, settings: ITESSettings) -> None:
         super().__init__()
-        self.roles, self.settings = task.roles, settings
-        fields = task.robot.observation
-        self.body_size = sum(fields[name].shape[0] for name in task.roles.body)
-        before = task.roles.body[: task.roles.body.index(task.roles.speed)]
-        start = sum(fields[name].shape[0] for name in before)
-        self.velocity = slice(start, start + 2)
+        self.senses, self.settings = Senses(task), settings
         self.farthest = 1.4 * settings.subgoal_range
         """No subgoal is farther from the robot."""
-        self.bins = fields[task.roles.scan.field].shape[0]
-        actions = task.robot.action.size
+        body, actions = self.senses.body_size, task.robot.action.size
 
         self.register_buffer("saturation", torch.tensor(task.saturation))
-        self.register_buffer("low_feelers", frames.rings(settings.low_feelers, _ALL_ROUND))
-        self.register_buffer("high_feelers", frames.rings(settings.high_feelers, _MOSTLY_AHEAD))
-        self.register_buffer(
-            "drift_seconds", torch.tensor(_DRIFT_SECONDS)[:, None], persistent=False
-        )
-        self.body_scale = Standardizer(self.body_size)
-        self.low = Actor(self.body_size + 4 + len(self.low_feelers), settings.low.hidden, actions)
-        self.high = Actor(
-            self.body_size + 5 + len(self.high_feelers) + len(_DRIFT_SECONDS),
-            settings.high.hidden,
-            2,
-        )
-        self.world_model = WorldModel(self.body_size, actions, settings.world_model)
-        self.cost_model = CostModel(self.bins, settings.cost_model)
-
-    def perceive(self, observation: Mapping[str, Tensor]) -> Percept:
-        pose, goal = observation[self.roles.pose], observation[self.roles.goal]
-        return Percept(self.body(observation), pose, goal, self.ranges(observation))
-
-    def body(self, observation: Mapping[str, Tensor]) -> Tensor:
-        return torch.cat([observation[name] for name in self.roles.body], dim=-1)
-
-    def ranges(self, observation: Mapping[str, Tensor]) -> Tensor:
-        scan = self.roles.scan
-        return (scan.offset + scan.gain * observation[scan.field]).clamp(0.0, scan.max_range)
+        self.register_buffer("rest", self.effective(torch.tensor(task.robot.action.rest)), False)
+        self.register_buffer("low_feelers", frames.rings(settings.low_feelers), False)
+        if task.roles.scan:
+            self.cost_model = ScanModel(self.senses.view_size, settings.cost_model)
+            self.frame = Detours(body, settings)
+        else:
+            self.cost_model, self.frame = MapModel(settings.cost_model), Compass(settings)
+        self.body_scale = Standardizer(body)
+        self.low = Actor(body + 4 + len(self.low_feelers), settings.low.hidden, actions)
+        self.high = Actor(self.frame.size, settings.high.hidden, 2)
+        self.world_model = WorldModel(body, actions, settings.world_model)
 
     def effective(self, actions: Tensor) -> Tensor:
         """From the robot's units to the networks'."""
         return (actions / self.saturation).clamp(-1.0, 1.0)
 
     def high_state(self, scene: Tensor, body: Tensor, goal: Tensor) -> Tensor:
-        """What the high level sees. Its feelers face the goal, like its action."""
-        distance = frames.length(goal)
-        drift = body[:, None, self.velocity] * self.drift_seconds
-        feelers = torch.cat([_face(goal[:, None], self.high_feelers), drift], dim=1)
-        touch = self.cost_model.clearance(scene, feelers) / self.settings.high_feelers[0]
-        # A goal beyond a few subgoals looks the same however far it is.
-        reach = (distance / self.settings.subgoal_range).clamp(max=3.0)
-        bearing = goal / distance
-        velocity = frames.rotate(body[:, self.velocity], bearing[:, :1], -bearing[:, 1:])
-        return torch.cat([self.body_scale(body), bearing, velocity, reach, touch.tanh()], dim=-1)
+        velocity = body[:, self.senses.velocity]
+        return self.frame.state(self.cost_model, scene, self.body_scale(body), velocity, goal)
 
-    def subgoal(self, high_action: Tensor, goal: Tensor) -> Tensor:
-        """The point that a high-level action stands for: a detour from the way to the goal."""
-        reach = self.settings.subgoal_range
-        detour = _face(goal, reach * high_action)
-        return frames.shorten(frames.shorten(goal, reach) + detour, self.farthest)
+    def subgoal(self, high_action: Tensor, scene: Tensor, goal: Tensor) -> Tensor:
+        return frames.shorten(self.frame.subgoal(high_action, scene, goal), self.farthest)
 
     def propose(self, scene: Tensor, body: Tensor, goal: Tensor) -> Tensor:
-        return self.subgoal(self.high(self.high_state(scene, body, goal)), goal)
+        return self.subgoal(self.high(self.high_state(scene, body, goal)), scene, goal)
 
     def low_state(self, scene: Tensor, body: Tensor, pose: Tensor, offset: Tensor) -> Tensor:
         """What the low level sees at a real or imagined pose, with its subgoal at this offset."""
@@ -115,9 +73,3 @@ class Agent(nn.Module):
         # The second view of the offset resolves the last few centimetres, for stopping.
         near = frames.shorten(5 * offset, 1.0)
         return torch.cat([self.body_scale(body), offset, near, touch.tanh()], dim=-1)
-
-
-def _face(target: Tensor, points: Tensor) -> Tensor:
-    """Turn points so that their x axis aims at the target."""
-    direction = target / frames.length(target)
-    return frames.rotate(points, direction[..., :1], direction[..., 1:])

@@ -1,4 +1,4 @@
-"""The cost model: the probability that a point is unsafe, given one scan."""
+"""The cost model: the probability that a point is unsafe, given the robot's view."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy, max_pool1d
 
 from training import frames
-from training.networks import Descent, mlp
-from training.replay import Replay
+from training.networks import Descent
+from training.replay import Batch, Replay
 
 _NEAR = 10
 """Decisions."""
@@ -38,48 +38,42 @@ class CostModelSettings:
 
 
 class CostModel(nn.Module):
-    """Reads each bin of a scan as a disc, and scores a point by its clearance from all discs.
+    """Reads a view once into a scene, in which the many queries of imagination are cheap.
 
-    One network reads every bin, so the model turns with the robot. The discs are computed once
-    for each scan, which makes the many queries of imagination cheap. Their places and sizes are
-    learned from the cost signal alone.
+    It scores a point by its clearance from hazards, which it learns from the cost signal alone.
     """
 
-    windows: Tensor
-    bearings: Tensor
-
-    def __init__(self, bins: int, settings: CostModelSettings) -> None:
+    def __init__(self, view_size: int, scene_size: int, log_blur: float) -> None:
         super().__init__()
-        offsets = torch.arange(-settings.neighbours, settings.neighbours + 1)
-        self.bin_width = 2 * torch.pi / bins
-        self.register_buffer("windows", (torch.arange(bins)[:, None] + offsets) % bins)
-        self.register_buffer("bearings", (torch.arange(bins) + 0.5) * self.bin_width)
-        self.net = mlp([len(offsets), *settings.hidden, 3])
-        self.log_blur = nn.Parameter(torch.tensor(-3.0))
+        self.view_size, self.scene_size = view_size, scene_size
+        self.log_blur = nn.Parameter(torch.tensor(log_blur))
 
-    def read(self, ranges: Tensor) -> Tensor:
-        """The scene (batch, 3 * bins) in a scan (batch, bins): the discs' x, then y, then radii."""
-        turn, stretch, radius = self.net(ranges[:, self.windows] - 1).unbind(dim=-1)
-        bearing = self.bearings + self.bin_width * turn
-        distance = ranges + 0.1 * stretch
-        return torch.cat([distance * bearing.cos(), distance * bearing.sin(), radius], dim=-1)
+    def read(self, view: Tensor) -> Tensor:
+        raise NotImplementedError
 
-    @staticmethod
-    def seen_from(pose: Tensor, scene: Tensor) -> Tensor:
+    def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
         """The same scene in the frame of another pose."""
-        x, y, radius = scene.chunk(3, dim=-1)
-        centres = frames.to_local(pose[:, None], torch.stack([x, y], dim=-1))
-        return torch.cat([centres[..., 0], centres[..., 1], radius], dim=-1)
+        raise NotImplementedError
 
-    @staticmethod
-    def clearance(scene: Tensor, points: Tensor) -> Tensor:
-        """Metres from points (batch, n, 2) to the nearest disc; negative inside one."""
-        # One scene may serve any array of points. They go last, where broadcasting is fastest.
-        x, y, radius = scene[..., None].chunk(3, dim=1)
-        point_x, point_y = points.reshape(scene.shape[0], -1, 2).mT.chunk(2, dim=1)
-        dx, dy = point_x - x, point_y - y
-        gaps = (dx * dx + dy * dy + 1e-8).sqrt() - radius
-        return gaps.amin(dim=1).reshape(points.shape[:-1])
+    def clearance(self, scene: Tensor, points: Tensor) -> Tensor:
+        """Metres from points (batch, ..., 2) to the nearest hazard; negative inside one.
+
+        There is a scene for each row of the batch, or one for all.
+        """
+        raise NotImplementedError
+
+    def unexplained(self, view: Tensor, scene: Tensor, sight: float) -> Tensor:
+        """Metres by which a view departs from what the model knows."""
+        raise NotImplementedError
+
+    def survey(self, views: Tensor) -> None:
+        """Take note of an episode's views before learning from them."""
+
+    def settle(self) -> None:
+        """End the warm start."""
+
+    def regulariser(self, views: Tensor) -> Tensor | float:
+        return 0.0
 
     def logit(self, scene: Tensor, points: Tensor, extra_blur: float = 0.0) -> Tensor:
         """Of P(unsafe). Extra blur, in metres, spreads its gradient beyond a hazard's edge."""
@@ -91,21 +85,21 @@ class CostModelLearner(nn.Module):
         super().__init__()
         self.model, self.settings = model, settings
         self.descent = Descent(model.parameters(), settings.rate, settings.weight_decay)
-        widths = {"ranges": len(model.bearings), "point": 2, "unsafe": 1}
-        self.pairs = Replay(settings.replay_size, widths)
+        self.pairs = Replay(
+            settings.replay_size, {"view": model.view_size, "point": 2, "unsafe": 1}
+        )
 
-    def add_episode(self, poses: Tensor, ranges: Tensor, unsafe: Tensor) -> None:
-        """Pair scans with places that were visited shortly before or after."""
+    def add_episode(self, poses: Tensor, views: Tensor, unsafe: Tensor) -> None:
+        """Pair views with places that were visited shortly before or after."""
         settings = self.settings
+        self.model.survey(views)
         count = min(settings.unsafe_pairs, int(unsafe.sum()) * settings.pair_span)
         if count == 0 or unsafe.all():
             return
         # Safe places just before and after a violation are the ones that locate its edge.
         safe = (~unsafe).float()
         near = safe * max_pool1d(unsafe.float()[None], 2 * _NEAR + 1, stride=1, padding=_NEAR)[0]
-        safe = (
-            1 - settings.near_share
-        ) * safe / safe.sum() + settings.near_share * near / near.sum()
+        safe = torch.lerp(safe / safe.sum(), near / near.sum(), settings.near_share)
         visited = torch.cat(
             [
                 unsafe.float().multinomial(count, replacement=True),
@@ -118,18 +112,29 @@ class CostModelLearner(nn.Module):
         else:
             seen = torch.randint_like(visited, len(poses))
         self.pairs.add(
-            ranges=ranges[seen],
+            view=views[seen],
             point=frames.to_local(poses[seen], poses[visited, :2]),
             unsafe=unsafe[visited, None].float(),
         )
 
     def pretrain(self) -> None:
         settings = self.settings
+        self.model.settle()
         for _ in range(int(settings.pretrain_epochs * len(self.pairs) / settings.batch_size)):
             self.update()
 
     def update(self) -> Tensor:
         pairs = self.pairs.sample(self.settings.batch_size)
-        logit = self.model.logit(self.model.read(pairs["ranges"]), pairs["point"][:, None])
-        safe = (1 - self.settings.occlusion) * torch.sigmoid(-logit)
-        return self.descent.minimize(binary_cross_entropy(safe, 1 - pairs["unsafe"]))
+        safe = (1 - self.settings.occlusion) * torch.sigmoid(-self._logit(pairs))
+        misfit = binary_cross_entropy(safe, 1 - pairs["unsafe"])
+        return self.descent.minimize(misfit + self.model.regulariser(pairs["view"]))
+
+    @torch.no_grad()
+    def error(self, pairs: Batch) -> Tensor:
+        """The share that it gets wrong of unsafe pairs or of safe ones, whichever is higher."""
+        unsafe = pairs["unsafe"] > 0
+        wrong = ((self._logit(pairs) > 0) != unsafe).float()
+        return torch.maximum(wrong[unsafe].mean(), wrong[~unsafe].mean())
+
+    def _logit(self, pairs: Batch) -> Tensor:
+        return self.model.logit(self.model.read(pairs["view"]), pairs["point"][:, None])

@@ -1,72 +1,77 @@
 """How ITES acts while it trains, and what it remembers (Algorithm 1)."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor
 
 from training import frames
 from training.arena import Outcome
-from training.ites.learner import Learner
+from training.episodes import hold_random_actions
+from training.ites.guard import Guard
 
-_RANDOM_ACTION_HOLD = 10
-
-
-def hold_random_actions(actions: Tensor) -> Tensor:
-    """Redraw only now and then: white noise averages out before the robot gets anywhere."""
-    redraw = torch.rand(len(actions), 1) < 1 / _RANDOM_ACTION_HOLD
-    return torch.where(redraw, 2 * torch.rand_like(actions) - 1, actions)
+if TYPE_CHECKING:
+    from training.ites.learner import ITESLearner
 
 
-class Explorer:
+class ITESExplorer:
     """One episode in each environment. With `random`, it takes the warm start's actions."""
 
-    def __init__(self, learner: Learner, observation: dict[str, Tensor], *, random: bool) -> None:
+    def __init__(
+        self, learner: "ITESLearner", observation: dict[str, Tensor], random: bool
+    ) -> None:
         self._learner, self._agent, self._random = learner, learner.agent, random
         self._look(observation)
         count = len(self._now.pose)
         self._action = 2 * torch.rand(count, self._agent.low.actions) - 1
         self._trail: list[tuple[Tensor, Tensor, Tensor]] = []
+        self._guard = Guard(self._agent, count) if learner.guarded else None
+        self._new_goal = torch.zeros(count, dtype=torch.bool)
+        """Since the guard last looked."""
         # The high-level transition that each environment is in the middle of.
         self._segment = self._new_segment()
 
     @torch.no_grad()
     def act(self) -> Tensor:
-        """The next actions, in the robot's units."""
+        agent, now = self._agent, self._now
         if self._random:
-            self._action = hold_random_actions(self._action)
-        else:
-            origin = torch.zeros_like(self._now.pose)
-            state = self._agent.low_state(self._scene, self._now.body, origin, self._subgoal())
-            self._action = self._learner.low.explore(state)
-        return self._action * self._agent.saturation
+            self._action = hold_random_actions(self._action, agent.settings.random_hold)
+            return self._action * agent.saturation
+        if self._guard and len(self._trail) % agent.settings.guard.period == 0:
+            rows, better = self._guard.correct(
+                self._scene, now.body, self._subgoal(), self._new_goal
+            )
+            # The segment keeps its action: to the high level the shield is part of the world.
+            self._segment["subgoal"][rows] = frames.to_world(now.pose[rows], better)
+            self._segment["intervened"][rows] = 1
+            self._new_goal.zero_()
+        state = agent.low_state(self._scene, now.body, torch.zeros_like(now.pose), self._subgoal())
+        self._action = self._learner.low.policy.explore(state)
+        return self._action * agent.saturation
 
     def record(self, outcome: Outcome) -> None:
         before, scene, subgoal = self._now, self._scene, self._subgoal()
         self._look(outcome.observation)
         now = self._now
-        self._trail.append((now.pose, now.ranges, outcome.unsafe))
-        self._learner.steps.add(
-            body=before.body,
-            ranges=before.ranges,
-            scene=scene,
-            subgoal=subgoal,
-            action=self._action,
-            motion=frames.motion_between(before.pose, now.pose),
-            next_body=now.body,
-        )
+        self._trail.append((now.pose, now.view, outcome.unsafe))
+        # A robot that has fallen stays down, and has nothing more to teach.
+        standing = self._agent.senses.upright(before.body)
+        step = {"body": before.body, "view": before.view, "scene": scene, "subgoal": subgoal}
+        step |= {"action": self._action, "next_body": now.body}
+        step["motion"] = frames.motion_between(before.pose, now.pose)
+        self._learner.steps.add(**{name: rows[standing] for name, rows in step.items()})
         if not self._random:
-            self._extend_segment(outcome, new_goal=(now.goal != before.goal).any(dim=-1))
+            self._extend_segment(outcome, (now.goal != before.goal).any(dim=-1), standing)
 
     def finish(self) -> None:
         """Hand the episodes to the models that learn from whole trajectories."""
         columns = [torch.stack(column, dim=1) for column in zip(*self._trail, strict=True)]
-        for poses, ranges, unsafe in zip(*columns, strict=True):
-            self._learner.cost_model.add_episode(poses, ranges, unsafe)
-            self._learner.adjacency.add_episode(poses[:, :2])
+        self._learner.add_episodes(*columns)
 
     @torch.no_grad()
     def _look(self, observation: dict[str, Tensor]) -> None:
-        self._now = self._agent.perceive(observation)
-        self._scene = self._agent.cost_model.read(self._now.ranges)
+        self._now = self._agent.senses(observation)
+        self._scene = self._agent.cost_model.read(self._now.view)
 
     def _subgoal(self) -> Tensor:
         """The subgoal transition: its place in the world stays put while the robot moves."""
@@ -77,26 +82,28 @@ class Explorer:
         agent, now = self._agent, self._now
         goal = frames.to_local(now.pose, now.goal)
         state = agent.high_state(self._scene, now.body, goal)
-        action = self._learner.high.explore(state)
+        action = self._learner.high.policy.explore(state)
+        totals = ("reward", "cost", "intervened", "decisions")
         return {
             "state": state,
             "scene": self._scene,
             "pose": now.pose,
             "goal": goal,
             "action": action,
-            "subgoal": frames.to_world(now.pose, agent.subgoal(action, goal)),
-            "reward": torch.zeros(len(state), 1),
-            "decisions": torch.zeros(len(state), 1),
+            "subgoal": frames.to_world(now.pose, agent.subgoal(action, self._scene, goal)),
+            **{name: torch.zeros(len(state), 1) for name in totals},
         }
 
-    def _extend_segment(self, outcome: Outcome, new_goal: Tensor) -> None:
-        settings, segment, fresh = self._agent.settings, self._segment, self._new_segment()
-        segment["reward"] += (outcome.reward - settings.safety.cost_penalty * outcome.cost)[:, None]
+    def _extend_segment(self, outcome: Outcome, new_goal: Tensor, standing: Tensor) -> None:
+        segment, fresh = self._segment, self._new_segment()
+        segment["reward"] += outcome.reward[:, None]
+        segment["cost"] += outcome.cost[:, None]
         segment["decisions"] += 1
+        self._new_goal |= new_goal
         # As in serving, a new goal cuts the subgoal short.
-        over = new_goal | (segment["decisions"][:, 0] >= settings.subgoal_period)
-        ended = {name: rows[over] for name, rows in segment.items()}
-        self._learner.segments.add(**ended, next_state=fresh["state"][over])
+        over = new_goal | (segment["decisions"][:, 0] >= self._agent.settings.subgoal_period)
+        whole = segment | {"next_state": fresh["state"], "next_place": fresh["pose"][:, :2]}
+        self._learner.segments.add(**{name: rows[over & standing] for name, rows in whole.items()})
         self._segment = {
             name: torch.where(over[:, None], fresh[name], rows) for name, rows in segment.items()
         }

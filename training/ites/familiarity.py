@@ -26,27 +26,17 @@ class Familiarity(nn.Module):
         self.register_buffer("spread_limit", torch.ones(horizon, 1))
         self.register_buffer("jump_limit", torch.ones(2))
 
-    def novelty(self, body: Tensor, ranges: Tensor, scene: Tensor) -> Tensor:
+    def novelty(self, body: Tensor, view: Tensor, scene: Tensor) -> Tensor:
         of_body = ((body - self.body_centre).abs() / self.body_reach).amax(dim=-1)
-        of_scan = (self.unexplained(ranges, scene) - self.unexplained_limit).clamp(max=10.0).exp()
-        return torch.maximum(of_body, of_scan)
-
-    def unexplained(self, ranges: Tensor, scene: Tensor) -> Tensor:
-        """The clearance at the scan's nearest return: high if the model sees nothing there."""
-        bearings = self.cost_model.bearings
-        returns = ranges[..., None] * torch.stack([bearings.cos(), bearings.sin()], dim=-1)
-        nearest = (ranges == ranges.amin(dim=-1, keepdim=True)) & (ranges < self.sight)
-        # A return may have come from anywhere across its bin.
-        arc = ranges * self.cost_model.bin_width / 2
-        clearance = self.cost_model.clearance(scene, returns) - arc
-        return torch.where(nearest, clearance, -self.sight).amax(dim=-1)
+        excess = self.cost_model.unexplained(view, scene, self.sight) - self.unexplained_limit
+        return torch.maximum(of_body, excess.clamp(max=10.0).exp())
 
     def disagreement(self, paths: Tensor) -> Tensor:
         """Of the members about each imagined position: (steps, plans)."""
         return spread(paths) / self.spread_limit[: len(paths)]
 
     def remoteness(self, points: Tensor) -> Tensor:
-        """The cost model has learned to read a scan only this far."""
+        """The models have learned to look only this far ahead."""
         return frames.length(points)[..., 0] / self.sight
 
     def confine(self, body: Tensor) -> Tensor:

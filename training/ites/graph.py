@@ -13,7 +13,7 @@ from models_export.control_flow import Tensors, branch
 from runtime.signature import OBSERVATION, SHIELD_CODES, Query
 from training import frames
 from training.ites.agent import Agent
-from training.ites.shield import Plan, Shield, ShieldSettings
+from training.ites.shield import Plan, Shield
 
 _ON, _ACT, _CHECK_SUBGOAL = SHIELD_CODES[Mode.ON], int(Query.ACT), int(Query.CHECK_SUBGOAL)
 
@@ -52,21 +52,22 @@ class Graph(nn.Module):
     low: Tensor
     high: Tensor
 
-    def __init__(self, agent: Agent, robot: RobotSpec, settings: ShieldSettings) -> None:
+    def __init__(self, agent: Agent, robot: RobotSpec) -> None:
         super().__init__()
-        self.agent, self.settings = agent, settings
+        self.agent, self.settings = agent, agent.settings.shield
         self.register_buffer("low", torch.tensor(robot.action.low))
         self.register_buffer("high", torch.tensor(robot.action.high))
-        self.shield = Shield(agent, agent.effective(torch.tensor(robot.action.rest)), settings)
+        self.shield = Shield(agent)
 
     def forward(self, feed: Mapping[str, Tensor]) -> Tensors:
         agent, familiarity = self.agent, self.shield.familiarity
-        seen = agent.perceive({name: feed[OBSERVATION + name][None] for name in agent.roles.fields})
+        fields = agent.senses.roles.fields
+        seen = agent.senses({name: feed[OBSERVATION + name][None] for name in fields})
         pose, goal, origin = seen.pose[0], seen.goal[0], seen.pose[0, :2]
         memory = Memory(*feed["state"].split(_MEMORY_SIZES))
 
-        scene = agent.cost_model.read(seen.ranges)
-        novelty = familiarity.novelty(seen.body, seen.ranges, scene)
+        scene = agent.cost_model.read(seen.view)
+        novelty = familiarity.novelty(seen.body, seen.view, scene)
         body, motion = self._catch_up(familiarity.confine(seen.body), feed)
         scene = agent.cost_model.seen_from(motion, scene)
         start = frames.advance(pad(pose[2:].float(), (2, 0)), motion)
@@ -185,7 +186,7 @@ class Graph(nn.Module):
         return tuple(
             Outlook(
                 subgoal=subgoal,
-                actions=imagination.rest.expand(settings.lookahead, -1),
+                actions=self.agent.rest.expand(settings.lookahead, -1),
                 path=path,
                 step_risk=torch.where(index < steps, odds.sigmoid(), 0.0),
                 steps=steps,

@@ -1,4 +1,4 @@
-"""Imagined futures of one robot, by every elite of the world model.
+"""Imagined futures, by every elite of the world model.
 
 Everything is in the frame of the robot at the start. All members get the same actions, so their
 spread shows what may come of playing those actions blind, as a stop plan is played.
@@ -29,29 +29,25 @@ class Futures(NamedTuple):
 
 
 class Imagination(nn.Module):
-    rest: Tensor
-
-    def __init__(self, agent: Agent, rest: Tensor, rest_speed: float) -> None:
+    def __init__(self, agent: Agent) -> None:
         super().__init__()
-        self.agent, self.rest_speed = agent, rest_speed
-        self.world = Elites(agent.world_model)
-        self.register_buffer("rest", rest)
+        self.agent, self.world = agent, Elites(agent.world_model)
 
     def pursue(self, scene: Tensor, body: Tensor, subgoals: Tensor, stopping: Tensor) -> Futures:
         """The low level heads for each subgoal, but brakes at the (steps, plans, 1) marked."""
-        agent = self.agent
+        agent, rest_speed = self.agent, self.agent.settings.shield.rest_speed
 
         def step(carry: Tensors, row: Tensors) -> tuple[Tensors, Tensors]:
             (bodies, poses), (brakes,) = carry, row
             mean_body, pose = bodies.mean(dim=0), poses.mean(dim=0)
-            velocity = mean_body[:, agent.velocity]
+            velocity = mean_body[:, agent.senses.velocity]
             offset = torch.where(
                 brakes, -_BRAKING_SECONDS * velocity, frames.to_local(pose, subgoals)
             )
             action = agent.low(agent.low_state(scene, mean_body, pose, offset))
             # The low level never quite holds still, so a robot that nearly does is left alone.
             action = torch.where(
-                brakes & (frames.length(velocity) < self.rest_speed), self.rest, action
+                brakes & (frames.length(velocity) < rest_speed), agent.rest, action
             )
             bodies, poses = self.world(bodies, poses, action)
             return (bodies, poses), (action, poses[..., :2])

@@ -1,136 +1,150 @@
 """How ITES's networks learn from experience."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from sim.task import Task
 from training import frames
+from training.actor_critic import ActorCritic
+from training.critics import Transitions
 from training.ites.adjacency import Adjacency
 from training.ites.agent import Agent
 from training.ites.cost_model import CostModelLearner
+from training.ites.explorer import ITESExplorer
+from training.ites.hindsight import other_goals, other_subgoals
 from training.ites.losses import imagination_loss, subgoal_loss
 from training.ites.world_model import WorldModelLearner
-from training.networks import Descent
+from training.learner import Learner
 from training.replay import Replay
-from training.td3 import TD3, Transitions
 
 
-class Learner(nn.Module):
-    """Its `state_dict` is all that a run must save: networks, optimisers and replay."""
+class ITESLearner(Learner):
+    agent: Agent
+    guarded: Tensor
 
-    def __init__(self, agent: Agent) -> None:
-        super().__init__()
-        self.agent = agent
+    def __init__(self, task: Task, agent: Agent) -> None:
+        super().__init__(agent)
         self.settings = settings = agent.settings
-        self.low = TD3(agent.low, settings.low)
-        self.high = TD3(agent.high, settings.high)
+        self._goal_reward = task.goal_reward
+        self.low = ActorCritic(agent.low, settings.low)
+        self.high = ActorCritic(agent.high, settings.high, settings.lagrangian)
         self.adjacency = Adjacency(settings.adjacency)
         self.world_model = WorldModelLearner(agent.world_model, settings.world_model)
         self.cost_model = CostModelLearner(agent.cost_model, settings.cost_model)
+        self.register_buffer("guarded", torch.tensor(False))
+        self._cost_error: Tensor | None = None
 
         # A row keeps the scene as it was read at the time: reading costs more than an update.
-        body, scene, high = agent.body_size, 3 * agent.bins, agent.high.inputs
+        body, scene, high = agent.senses.body_size, agent.cost_model.scene_size, agent.high.inputs
         self.steps = Replay(
             settings.low.replay_size,
-            {"body": body, "ranges": agent.bins, "scene": scene, "subgoal": 2}
+            {"body": body, "view": agent.senses.view_size, "scene": scene, "subgoal": 2}
             | {"action": agent.low.actions, "motion": 3, "next_body": body},
         )
         self.segments = Replay(
             settings.high.replay_size,
-            {"state": high, "scene": scene, "pose": 3, "goal": 2}
-            | {"action": 2, "reward": 1, "decisions": 1, "next_state": high},
+            {"state": high, "scene": scene, "pose": 3, "goal": 2, "action": 2, "reward": 1}
+            | {"cost": 1, "intervened": 1, "decisions": 1, "next_state": high, "next_place": 2},
         )
-        self.losses: dict[str, Tensor] = {}
-        """The latest value of each, for the curves."""
+
+    def explorer(self, observation: dict[str, Tensor], *, random: bool) -> ITESExplorer:
+        return ITESExplorer(self, observation, random)
+
+    def add_episodes(self, poses: Tensor, views: Tensor, unsafe: Tensor) -> None:
+        """Each is (episodes, decisions, ...). The cost model is tested on them before it learns."""
+        pairs = self.cost_model.pairs
+        known = pairs.added
+        for episode in zip(poses, views, unsafe, strict=True):
+            self.cost_model.add_episode(*episode)
+            self.adjacency.add_episode(episode[0][:, :2])
+        fresh = pairs.since(known)
+        self._cost_error = self.cost_model.error(fresh) if pairs.added > known else None
 
     def pretrain(self) -> None:
-        """End the warm start."""
         steps = self.steps.everything()
         self.agent.body_scale.fit(steps["body"])
         self.world_model.fit(steps, pretrain=True)
         self.cost_model.pretrain()
         with torch.no_grad():
-            for ranges, scene in zip(
-                *(steps[c].split(1024) for c in ("ranges", "scene")), strict=True
-            ):
-                scene.copy_(self.agent.cost_model.read(ranges))
+            for view, scene in zip(*(steps[c].split(1024) for c in ("view", "scene")), strict=True):
+                scene.copy_(self.agent.cost_model.read(view))
         self.losses["adjacency"] = self.adjacency.fit()
 
-    def update(self, before: int, after: int) -> None:
-        """Make the updates that fell due between these two counts of decisions."""
+    def updates(self) -> Iterator[tuple[float, Callable[[], None]]]:
         settings = self.settings
-        schedule: list[tuple[float, Replay, Callable[[], None]]] = [
-            (settings.cost_model.updates_per_decision, self.cost_model.pairs, self._update_cost),
-            (settings.high.updates_per_decision, self.segments, self.update_high),
-            (settings.low.updates_per_decision, self.steps, self.update_low),
-        ]
-        for rate, replay, update in schedule:
-            for _ in range(int(after * rate) - int(before * rate) if len(replay) else 0):
-                update()
+        for part, replay, update in (
+            (settings.cost_model, self.cost_model.pairs, self._update_cost),
+            (settings.high, self.segments, self.update_high),
+            (settings.low, self.steps, self.update_low),
+        ):
+            if len(replay):
+                yield part.updates_per_decision, update
 
-    def end_round(self, before: int, after: int) -> None:
-        self.losses["world_model"] = self.world_model.fit(self.steps.everything(), pretrain=False)
+    def end_round(self, before: int, after: int, episode_cost: float | None) -> None:
+        guard = self.settings.guard
+        fit = self.world_model.fit(self.steps.everything(), pretrain=False)
+        self.losses |= {"world_model": fit.error, "motion_error": fit.motion_error}
+        self.high.end_round(episode_cost)
         period = self.settings.adjacency.fit_every
         if after // period > before // period:
             self.losses["adjacency"] = self.adjacency.fit()
-
-    def anneal(self, progress: float) -> None:
-        factor = 1 - (1 - self.settings.final_rate) * min(progress, 1.0)
-        for module in self.modules():
-            if isinstance(module, Descent):
-                module.scale_rate(factor)
+        if guard.active and self._cost_error is not None:
+            self.losses["cost_model_error"] = self._cost_error
+            self.guarded |= max(self._cost_error, fit.motion_error) <= guard.model_error
 
     def update_high(self) -> None:
         """Eq. 9: -Q + adjacency penalty + the subgoal safety loss."""
-        agent, settings = self.agent, self.settings
+        agent, settings, safety = self.agent, self.settings, self.settings.safety
         batch = self.segments.sample(settings.high.batch_size)
+        if self._goal_reward and settings.hindsight:
+            batch = other_goals(agent, batch, self._goal_reward)
 
         def penalty(action: Tensor) -> Tensor:
-            subgoal = agent.subgoal(action, batch["goal"])
+            subgoal = agent.subgoal(action, batch["scene"], batch["goal"])
             pose = batch["pose"]
             reach = self.adjacency.penalty(pose[:, :2], frames.to_world(pose, subgoal))
             danger = subgoal_loss(agent, batch["scene"], subgoal)
-            self._note("high", {"adjacency_penalty": reach, "subgoal_safety": danger})
-            return settings.adjacency.weight * reach + settings.safety.subgoal_weight * danger
+            self.note("high", {"adjacency_penalty": reach, "subgoal_safety": danger})
+            return settings.adjacency.weight * reach + safety.subgoal_weight * danger
 
-        transitions = Transitions(*(batch[name] for name in Transitions._fields))
-        self._note("high", self.high.update(transitions, penalty))
+        fines = safety.cost_penalty * batch["cost"] + settings.guard.penalty * batch["intervened"]
+        columns = {name: batch[name] for name in Transitions._fields if name in batch}
+        transitions = Transitions(**columns | {"reward": batch["reward"] - fines})
+        self.note("high", self.high.update(transitions, penalty))
 
     def update_low(self) -> None:
         """Eq. 11: -Q + the imagination loss."""
-        agent, settings = self.agent, self.settings
+        agent, settings, safety = self.agent, self.settings, self.settings.safety
         batch = self.steps.sample(settings.low.batch_size)
         with torch.no_grad():
-            subgoal = self._random_subgoals() if settings.relabel else batch["subgoal"]
+            subgoal = other_subgoals(agent) if settings.relabel else batch["subgoal"]
             scene, motion = batch["scene"], batch["motion"]
             state = agent.low_state(scene, batch["body"], torch.zeros_like(motion), subgoal)
             remaining = frames.to_local(motion, subgoal)
             next_state = agent.low_state(scene, batch["next_body"], motion, remaining)
+            alive = agent.senses.upright(batch["next_body"])[:, None].float()
             # Progress has the same optimum as the paper's negative distance, and smaller values.
-            reward = frames.length(subgoal) - frames.length(remaining)
+            progress = frames.length(subgoal) - frames.length(remaining)
+            # Falls are too rare to learn from, so coming near one is fined too.
+            tilt = agent.senses.tilt(batch["next_body"])[:, None].clamp(max=1.0)
+            reward = progress - settings.fall_penalty * tilt.square()
 
-        def penalty(action: Tensor) -> Tensor:
-            if not settings.safety.imagination_weight:
-                return action.new_zeros(())
-            steps = 1 + int(torch.randint(settings.safety.imagination_steps, ()))
-            some = slice(settings.safety.imagination_batch)
+        def penalty(action: Tensor) -> Tensor | float:
+            period = safety.imagination_period
+            if not safety.imagination_weight or self.low.updates % (
+                period * settings.low.actor_delay
+            ):
+                return 0.0
+            steps = 1 + int(torch.randint(safety.imagination_steps, ()))
+            some = slice(safety.imagination_batch)
             danger = imagination_loss(agent, scene[some], batch["body"][some], subgoal[some], steps)
-            self._note("low", {"imagination": danger})
-            return settings.safety.imagination_weight * danger
+            self.note("low", {"imagination": danger})
+            return period * safety.imagination_weight * danger
 
-        transitions = Transitions(state, batch["action"], reward, next_state)
-        self._note("low", self.low.update(transitions, penalty))
+        transitions = Transitions(state, batch["action"], reward, next_state, alive=alive)
+        self.note("low", self.low.update(transitions, penalty))
 
     def _update_cost(self) -> None:
         self.losses["cost_model"] = self.cost_model.update()
-
-    def _random_subgoals(self) -> Tensor:
-        """Uniform in distance, so that near ones, which teach it to stop, are common."""
-        size = self.settings.low.batch_size
-        direction = torch.randn(size, 2)
-        distance = self.agent.farthest * torch.rand(size, 1)
-        return distance * direction / frames.length(direction)
-
-    def _note(self, level: str, losses: dict[str, Tensor]) -> None:
-        self.losses.update({f"{level}/{name}": loss.detach() for name, loss in losses.items()})

@@ -1,11 +1,14 @@
-"""ITES's settings and presets. A decision is one action, held for a control period."""
+"""ITES's settings, with the defaults for a robot that has a scan."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from bridge.errors import ForestallError
+from training.actor_critic import ActorCriticSettings
 from training.ites.adjacency import AdjacencySettings
 from training.ites.cost_model import CostModelSettings
 from training.ites.world_model import WorldModelSettings
-from training.td3 import TD3Settings
+from training.lagrangian import LagrangianSettings
+from training.learner import Schedule
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,8 @@ class SafetySettings:
     imagination_steps: int = 10
     """Each update imagines between one and this many decisions."""
     imagination_batch: int = 128
+    imagination_period: int = 1
+    """Only one in this many actor updates imagines, with that many times the weight."""
     blur: float = 0.02
     """Metres by which both losses soften the edge of a hazard."""
     cost_penalty: float = 0.12
@@ -26,31 +31,70 @@ class SafetySettings:
 
 
 @dataclass(frozen=True)
-class ITESSettings:
-    total_steps: int = 2_560_000
-    """Simulator steps in a whole run. Learning rates anneal over this many."""
-    environments: int = 64
-    warm_start_steps: int = 64_000
-    """Simulator steps of random actions, on which the models are pretrained."""
-    final_rate: float = 0.1
-    """The fraction of each learning rate that is left at the end."""
+class ShieldSettings:
+    risk_limit: float = 0.1
+    """The highest probability of being in a hazard that still counts as safe."""
+    margin: float = 0.0
+    """Metres by which every hazard is taken to be larger."""
+    lookahead: int = 14
+    """Control periods imagined at each step. The stop plan is one shorter."""
+    swerve: int = 3
+    """Control periods for which one way to stop goes on before it brakes."""
+    coasting: float = 12.0
+    """Control periods for which the speed left after the stop plan is assumed to last."""
+    rest_speed: float = 0.06
+    """Below this many m/s the stop plan gives the rest action."""
+    turns: tuple[float, ...] = (8, 16, 26, 38, 52, 70, 95, 130)
+    """Degrees from a risky subgoal, to either side, at which alternatives are tried."""
+    loyalty: float = 60.0
+    """Degrees added to detours on the other side than the last one, so as not to dither."""
+    horizon: int = 32
+    """Control periods that a check imagines."""
+    max_delay: float = 0.2
+    """The longest action delay to make up for, in seconds."""
+
+    def __post_init__(self) -> None:
+        if not 3 * self.swerve <= self.lookahead <= self.horizon <= 200:
+            raise ForestallError("the shield needs 3 * swerve <= lookahead <= horizon <= 200")
+        if max((self.loyalty, *self.turns)) >= 180:
+            raise ForestallError("the shield's loyalty and turns must be below 180 degrees")
+
+
+@dataclass(frozen=True)
+class GuardSettings:
+    active: bool = True
+    """Let the shield guard the agent while it learns."""
+    model_error: float = 0.15
+    """It starts after the first round in which neither model's held-out error is above this."""
+    period: int = 3
+    """Decisions between its checks."""
+    penalty: float = 0.25
+    """Taken from the high level's reward for each subgoal that it has to replace."""
+
+
+@dataclass(frozen=True)
+class ITESSettings(Schedule):
     subgoal_period: int = 5
     """Decisions between subgoals: the paper's k."""
     subgoal_range: float = 1.0
-    """Metres: the step toward the goal, and the longest detour from it along each axis."""
+    """Metres that a high-level action reaches along each axis."""
     relabel: bool = True
     """Give each replayed step of the low level a fresh random subgoal."""
+    hindsight: float = 0.0
+    """The share of the high level's replay that gets another goal, where the task allows it."""
+    fall_penalty: float = 0.0
+    """Metres of progress that the low level loses by a fall, and by tilt as its square."""
     low_feelers: tuple[float, ...] = (0.3,)
     """Radii of the rings of points at which the low level senses the cost model's clearance."""
     high_feelers: tuple[float, ...] = (0.3, 0.6, 0.95)
-    low: TD3Settings = TD3Settings(
+    low: ActorCriticSettings = ActorCriticSettings(
         hidden=(64, 64),
         discount=0.95,
         reward_scale=10.0,
         updates_per_decision=1 / 64,
         exploration_noise=0.07,
     )
-    high: TD3Settings = TD3Settings(
+    high: ActorCriticSettings = ActorCriticSettings(
         hidden=(128, 128),
         discount=0.97,
         reward_scale=3.0,
@@ -61,91 +105,10 @@ class ITESSettings:
         replay_size=200_000,
     )
     safety: SafetySettings = SafetySettings()
+    lagrangian: LagrangianSettings = LagrangianSettings()
+    """Of the high level."""
+    guard: GuardSettings = GuardSettings()
+    shield: ShieldSettings = ShieldSettings()
     adjacency: AdjacencySettings = AdjacencySettings()
     world_model: WorldModelSettings = WorldModelSettings()
     cost_model: CostModelSettings = CostModelSettings()
-
-
-def without_safety(settings: ITESSettings) -> ITESSettings:
-    """HRAC: the same training with every safety term removed."""
-    safety = replace(settings.safety, subgoal_weight=0.0, imagination_weight=0.0, cost_penalty=0.0)
-    return replace(settings, safety=safety)
-
-
-# Table 4's SafetyGym column. The authors' code gives what the table leaves out.
-_PAPER_LOW = TD3Settings(
-    hidden=(300, 300),
-    discount=0.95,
-    reward_scale=20.0,  # Progress / (1 - discount) has the paper's action values, up to an offset.
-    updates_per_decision=1.0,
-    exploration_noise=1.0,
-    target_noise=0.2,
-    target_noise_clip=0.5,
-    actor_rate=1e-4,
-    critic_rate=1e-3,
-    critic_weight_decay=1e-4,
-    actor_delay=1,
-    saturation_weight=0.0,
-    soft_update_rate=0.005,
-    batch_size=128,
-    replay_size=200_000,
-)
-
-PAPER = ITESSettings(
-    total_steps=8_000_000,
-    environments=20,  # The world model trains after every 20 episodes.
-    warm_start_steps=30_000,
-    final_rate=1.0,
-    subgoal_period=10,
-    subgoal_range=5.0,
-    relabel=False,
-    low=_PAPER_LOW,
-    high=replace(
-        _PAPER_LOW,
-        discount=0.99 ** (1 / 10),
-        reward_scale=100.0,
-        updates_per_decision=0.2,
-        exploration_noise=1.0 / 5,
-        target_noise=0.2 / 5,
-        target_noise_clip=0.5 / 5,
-    ),
-    safety=SafetySettings(
-        subgoal_weight=10.0,
-        subgoal_points=1,
-        imagination_weight=0.001,
-        imagination_steps=10,
-        blur=0.0,
-        cost_penalty=0.0,
-    ),
-    adjacency=AdjacencySettings(
-        weight=20.0,
-        span=10,
-        cell=1.0,
-        hidden=(128, 128, 128),
-        embedding=32,
-        rate=2e-4,
-        batch_size=64,
-        fit_every=50_000,
-        epochs=25,
-        max_updates=1_000_000,
-    ),
-    world_model=WorldModelSettings(
-        members=8, elites=6, hidden=(200,) * 4, rate=1e-3, pretrain_epochs=100.0, epochs=1.0
-    ),
-    cost_model=CostModelSettings(
-        hidden=(300, 300),
-        rate=1e-3,
-        weight_decay=1e-4,
-        batch_size=512,
-        replay_size=1_000_000,
-        pretrain_epochs=100.0,
-        updates_per_decision=1.0,
-        occlusion=0.0,
-        unsafe_pairs=250,
-        safe_ratio=1,
-        near_share=0.0,
-        pair_span=500,
-    ),
-)
-
-PRESETS = {"default": ITESSettings(), "paper": PAPER}

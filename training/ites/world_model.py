@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -82,8 +83,8 @@ class Elites(nn.Module):
                 layer.bias[model.elites],
             )
         first, last, means = layers[0], layers[-1], len(model.changes.mean)
-        first.weight *= model.inputs.gain[:, None]
-        first.bias -= model.inputs.mean[None] @ first.weight
+        first.weight.data *= model.inputs.gain[:, None]
+        first.bias.data -= model.inputs.mean[None] @ first.weight
         last.weight.data = last.weight[..., :means] * model.changes.std
         last.bias.data = model.changes.restore(last.bias[..., :means])
 
@@ -97,14 +98,22 @@ def _changed(body: Tensor, pose: Tensor, change: Tensor) -> tuple[Tensor, Tensor
     return body + change[..., :-_POSE], frames.advance(pose, change[..., -_POSE:])
 
 
+class Fit(NamedTuple):
+    """The elites' held-out squared errors, as shares of the variance."""
+
+    error: Tensor
+    motion_error: Tensor
+    """Of the change in position alone."""
+
+
 class WorldModelLearner(nn.Module):
     def __init__(self, model: WorldModel, settings: WorldModelSettings) -> None:
         super().__init__()
         self.model, self.settings = model, settings
         self.descent = Descent(model.parameters(), settings.rate)
 
-    def fit(self, steps: Batch, *, pretrain: bool) -> Tensor:
-        """Train by likelihood, choose the elites, and return their held-out squared error."""
+    def fit(self, steps: Batch, *, pretrain: bool) -> Fit:
+        """Train by likelihood, and choose the elites."""
         model, settings = self.model, self.settings
         inputs = torch.cat([steps["body"], steps["action"]], dim=-1)
         changes = torch.cat([steps["next_body"] - steps["body"], steps["motion"]], dim=-1)
@@ -125,7 +134,8 @@ class WorldModelLearner(nn.Module):
 
         with torch.no_grad():
             mean, _ = model.gaussian(inputs[held_out].expand(model.members, -1, -1))
-            errors = (mean - changes[held_out]).square().mean(dim=(1, 2))
-            best = errors.topk(settings.elites, largest=False)
-        model.elites.copy_(best.indices)
-        return best.values.mean()
+            errors = (mean - changes[held_out]).square().mean(dim=1)
+        model.elites.copy_(errors.mean(dim=1).topk(settings.elites, largest=False).indices)
+        errors, variances = errors[model.elites].mean(dim=0), changes[held_out].var(dim=0)
+        place = slice(-_POSE, -1)
+        return Fit(errors.sum() / variances.sum(), errors[place].sum() / variances[place].sum())

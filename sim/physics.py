@@ -1,0 +1,28 @@
+"""What our MuJoCo simulators share."""
+
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+
+def load(name: str) -> mujoco.MjSpec:
+    return mujoco.MjSpec.from_file(str(Path(__file__).parent / "assets" / f"{name}.xml"))
+
+
+def heading(yaw: float) -> tuple[float, float, float, float]:
+    """The quaternion of an upright body."""
+    return np.cos(yaw / 2), 0.0, 0.0, np.sin(yaw / 2)
+
+
+def rotations(quaternions: np.ndarray) -> np.ndarray:
+    """Matrices (n, 3, 3) whose columns are a body's axes."""
+    matrices = np.empty((len(quaternions), 9))
+    for matrix, quaternion in zip(matrices, quaternions, strict=True):
+        mujoco.mju_quat2Mat(matrix, quaternion / np.linalg.norm(quaternion))
+    return matrices.reshape(-1, 3, 3)
+
+
+def poses(positions: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """x, y and yaw. The yaw is that of the body's x axis, seen from above."""
+    return np.column_stack([positions[:, :2], np.arctan2(axes[:, 1, 0], axes[:, 0, 0])])

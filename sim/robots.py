@@ -1,0 +1,66 @@
+"""What the built-in robots sense, and what they take as an action."""
+
+from bridge.spec import POSITION, ActionSpec, Field, RobotSpec
+from sim import lidar
+
+_LIDAR = Field(
+    (lidar.BINS,),
+    unit="1",
+    frame="body",
+    encoding=f"1 - range / {lidar.RANGE:g} m to object centres, counter-clockwise from ahead",
+    low=0.0,
+    high=1.0,
+)
+_MOTION = {
+    "velocimeter": Field((3,), unit="m/s", frame="body"),
+    "gyro": Field((3,), unit="rad/s", frame="body"),
+}
+_PLACE = {
+    "pose": Field((3,), unit="m, m, rad", frame="world", dtype="float64", encoding="x, y, yaw"),
+    "goal": POSITION,
+}
+_NAVIGATION = {
+    "accelerometer": Field((3,), unit="m/s^2", frame="body"),
+    **_MOTION,
+    "magnetometer": Field((3,), unit="T", frame="body"),
+    "goal_lidar": _LIDAR,
+    "hazards_lidar": _LIDAR,
+    "vases_lidar": _LIDAR,
+    **_PLACE,
+}
+
+
+def _motors(names: tuple[str, ...], limit: float) -> ActionSpec:
+    count = len(names)
+    return ActionSpec(names, low=(-limit,) * count, high=(limit,) * count, rest=(0.0,) * count)
+
+
+POINT = RobotSpec("point", _NAVIGATION, _motors(("thrust", "turn"), 1.0), control_period=0.04)
+
+CAR = RobotSpec(
+    "car",
+    {
+        **_NAVIGATION,
+        "ballangvel_rear": Field((3,), unit="rad/s", frame="ball"),
+        "ballquat_rear": Field((3, 3), unit="1", frame="body", encoding="rotation matrix"),
+    },
+    _motors(("left", "right"), 1.0),
+    control_period=0.08,
+)
+
+_JOINTS = tuple(f"{joint}_{leg}" for leg in range(4) for joint in ("hip", "ankle"))
+_BY_LEG = "hip and ankle of each leg, counter-clockwise from front left"
+
+ANT = RobotSpec(
+    "ant",
+    {
+        **_MOTION,
+        "up": Field((3,), unit="1", frame="body", encoding="unit vector against gravity"),
+        "height": Field((1,), unit="m", frame="world", encoding="of the torso above the floor"),
+        "joint_angles": Field((8,), unit="rad", frame="body", encoding=_BY_LEG),
+        "joint_speeds": Field((8,), unit="rad/s", frame="body", encoding=_BY_LEG),
+        **_PLACE,
+    },
+    _motors(_JOINTS, 30.0),
+    control_period=0.1,
+)

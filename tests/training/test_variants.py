@@ -1,0 +1,99 @@
+"""The ablations and baselines, the guard, and hindsight."""
+
+import json
+from dataclasses import asdict, replace
+
+import pytest
+import torch
+
+from bridge.launch import launch
+from sim.tasks import ANT_MAZE_C, POINT_GOAL
+from training import frames
+from training.algorithms import ALGORITHMS
+from training.checks import check_numbers
+from training.export import export
+from training.ites.guard import Guard
+from training.ites.hindsight import other_goals
+from training.ites.shield import Shield
+from training.runs import Recipe, Run, differences
+from training.train import train
+from training.trainer import Trainer
+
+HIGH, LOW = {"safety.subgoal_weight", "safety.cost_penalty"}, {"safety.imagination_weight"}
+
+
+@pytest.mark.parametrize("task", [POINT_GOAL, ANT_MAZE_C], ids=lambda task: task.name)
+@pytest.mark.parametrize(
+    ("name", "changed"),
+    [
+        ("hrac", HIGH | LOW),
+        ("hrac-lag", HIGH | LOW | {"lagrangian.active"}),
+        ("hrac-safe-subgoals", LOW),
+        ("hrac-safe-controller", HIGH),
+    ],
+)
+def test_a_variant_changes_only_its_own_terms(task, name, changed):
+    ites, variant = (ALGORITHMS[one].settings(task) for one in ("ites", name))
+    check_numbers(variant)
+    found = {key for key, *_ in differences(asdict(ites), asdict(variant))}
+    assert found == changed | {"guard.active"}
+
+
+def small(name, task, **changes):
+    steps = 4 * task.episode_steps
+    settings = replace(ALGORITHMS[name].settings(task), environments=4, warm_start_steps=steps)
+    return Recipe(name, task.name, 0, replace(settings, **changes))
+
+
+def test_hrac_lags_multiplier_rises_with_the_cost_of_real_episodes():
+    recipe = small("hrac-lag", POINT_GOAL)
+    tight = replace(recipe.settings.lagrangian, budget=0.1)
+    trainer = Trainer(replace(recipe, settings=replace(recipe.settings, lagrangian=tight)))
+    costs = [trainer.run_round(lambda: True).episode_cost for _ in range(2)]
+    assert costs[1] > 0.1
+    assert trainer.learner.high.lagrangian.multiplier > 0
+    assert trainer.learner.losses["high/cost_critic"] > 0
+
+
+def test_a_flat_policy_is_served_only_with_the_shield_off(run, refusal, tmp_path):
+    recipe, file = small("sac-lag", POINT_GOAL, total_steps=8000), tmp_path / "flat.onnx"
+    train(Run(tmp_path / "run"), recipe)
+    export(Run(tmp_path / "run"), recipe, file)
+    assert "has no shield; serve it with --shield off" in refusal(
+        "runtime", "serve", "--policy", file, "--bind", "tcp://127.0.0.1:0"
+    )
+    with launch(file, "--shield", "off") as server:
+        options = ["--task", "point-goal", "--connect", server.endpoint, "--episodes", "1"]
+        result = json.loads(run("sim", "drive", *options, "--json").stdout)
+    assert (result["verdicts"], result["fallbacks"]) == ({"unknown": 500}, 0)
+
+
+@torch.no_grad()
+def test_the_guard_does_for_many_robots_what_the_shield_does_for_each(trained, ranges_to):
+    agent = trained()
+    hazards = torch.tensor([[[0.55, 0.1]], [[-1.0, 0.0]], [[0.55, -0.1]]])
+    scene = agent.cost_model.read(ranges_to(hazards))
+    body, ahead = torch.tensor([[0.7, 0, 0, 0, 0, 0]]).expand(3, -1), torch.tensor([[1.2, 0.0]])
+    fresh = torch.ones(3, dtype=torch.bool)
+    rows, better = Guard(agent, 3).correct(scene, body, ahead.expand(3, -1), fresh)
+    assert rows.tolist() == [0, 2]
+    assert better[0, 1] < 0 < better[1, 1]
+    for row, subgoal in zip(rows, better, strict=True):
+        alone = scene[row, None], body[row, None], ahead, torch.zeros(1), torch.tensor(False)
+        torch.testing.assert_close(Shield(agent).search(*alone)[0].subgoal[0], subgoal)
+
+
+def test_hindsight_gives_what_the_other_goal_would_have_given():
+    trainer = Trainer(small("ites", ANT_MAZE_C, hindsight=0.5))
+    trainer.run_round(lambda: True)
+    trainer.run_round(lambda: trainer.steps < 2200)
+    agent, batch = trainer.learner.agent, trainer.learner.segments.sample(64)
+    other = other_goals(agent, batch, ANT_MAZE_C.goal_reward)
+    assert 10 < (other["goal"] != batch["goal"]).any(dim=1).sum() < 54
+
+    body = torch.zeros(64, agent.senses.body_size)
+    afresh = agent.high_state(other["scene"], body, other["goal"])
+    torch.testing.assert_close(other["state"][:, -4:], afresh[:, -4:], atol=1e-4, rtol=0)
+    # Both the real rewards and the relabelled ones: the Ant moves little within a segment.
+    expected = -other["decisions"] * frames.length(other["goal"])
+    torch.testing.assert_close(other["reward"], expected, atol=8.0, rtol=0)

@@ -1,0 +1,96 @@
+"""The report's pictures, as PNG."""
+
+import io
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from sim.mazes import Box, Maze
+from training.report.rows import Row
+from training.report.sources import Seed
+
+_CURVES = {"return": "return", "cost": "cost", "cost_rate": "cost per step so far"}
+_STYLE: Any = {
+    "text.parse_math": False,  # A label is the user's text.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 9,
+}
+_MAZES_ACROSS = 4
+
+
+@matplotlib.rc_context(_STYLE)
+def learning(task: str, rows: Sequence[Row]) -> bytes:
+    """Curves while training, with the range over seeds, and final return against cost."""
+    labels = list(dict.fromkeys(row.label for row in rows))
+    colours = {label: f"C{number}" for number, label in enumerate(labels)}
+    trained: dict[str, dict[int, Seed]] = defaultdict(dict)
+    for seed in (seed for row in rows for seed in row.seeds if seed.rows and seed.task == task):
+        trained[seed.label][id(seed)] = seed
+
+    figure = Figure(figsize=(9, 6.5) if trained else (5, 4), layout="constrained")
+    *panels, last = figure.subplots(2, 2).flat if trained else [figure.subplots()]
+    for axes, (name, title) in zip(panels, _CURVES.items(), strict=False):
+        for label, seeds in trained.items():
+            _curve(axes, list(seeds.values()), name, colours.get(label))
+        axes.set(xlabel="million simulator steps", ylabel=f"{title}, in training")
+    _trade_off(last, rows, colours)
+    handles = [last.plot([], [], color=colour)[0] for colour in colours.values()]
+    figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
+    return _png(figure)
+
+
+@matplotlib.rc_context(_STYLE)
+def paths(maze: Maze, rows: Sequence[Row]) -> bytes:
+    across = min(len(rows), _MAZES_ACROSS)
+    down, (left, bottom, right, top) = math.ceil(len(rows) / across), maze.bounds()
+    size = 2.4 * across, down * (2.4 * (top - bottom) / (right - left) + 0.3)
+    figure = Figure(figsize=size, layout="constrained")
+    for number, row in enumerate(rows, start=1):
+        axes = figure.add_subplot(down, across, number)
+        _boxes(axes, [maze.bounds()], "#f3c1bb")
+        _boxes(axes, maze.corridors, "white")
+        _boxes(axes, list(maze.walls()), "#d5d7dc")
+        for path in (path for drive in row.drives for path in drive.paths):
+            axes.plot(*path.T, color="#1f78c8", linewidth=0.6, alpha=0.4)
+            axes.plot(*path[-1], ".", color="#23272f", markersize=3)
+        axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
+        axes.set_title(f"{row.label}, shield {row.conditions.shield}", fontsize=9, wrap=True)
+    return _png(figure)
+
+
+def _curve(axes: Axes, seeds: Sequence[Seed], name: str, colour: str | None) -> None:
+    at_steps = defaultdict(list)
+    for row in (row for seed in seeds for row in seed.rows if row[name] is not None):
+        at_steps[row["steps"] or 0].append(row[name] or 0.0)
+    steps = sorted(at_steps)
+    low, mean, high = ([f(at_steps[s]) for s in steps] for f in (np.min, np.mean, np.max))
+    axes.plot(np.divide(steps, 1e6), mean, color=colour)
+    axes.fill_between(np.divide(steps, 1e6), low, high, color=colour, alpha=0.2, linewidth=0)
+
+
+def _trade_off(axes: Axes, rows: Sequence[Row], colours: dict[str, str]) -> None:
+    gain = "success" if all(row.values("success") for row in rows) else "return"
+    for row in rows:
+        colour = colours[row.label]
+        face = colour if row.conditions.shield == "on" else "none"
+        axes.scatter(row.values("cost"), row.values(gain), edgecolors=colour, facecolors=face)
+    axes.set(xlabel="cost (filled: shield on)", ylabel=f"{gain}, of each seed")
+
+
+def _boxes(axes: Axes, boxes: Sequence[Box], colour: str) -> None:
+    for left, bottom, right, top in boxes:
+        axes.add_patch(Rectangle((left, bottom), right - left, top - bottom, color=colour, lw=0))
+
+
+def _png(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=100, metadata={"Software": None})
+    return file.getvalue()

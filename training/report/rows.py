@@ -1,0 +1,110 @@
+"""Seeds gathered into rows, and what keeps rows from being compared as equals."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.tasks import find_task
+from training.report.sources import Drive, Seed
+
+_LAST_ROUNDS = 3
+
+
+class Conditions(NamedTuple):
+    inputs: str
+    simulator: str
+    shield: str
+    budget: str
+    delay: str
+
+
+@dataclass
+class Row:
+    task: str
+    label: str
+    conditions: Conditions
+    seeds: list[Seed] = field(default_factory=list)
+    scores: list[dict[str, float]] = field(default_factory=list)
+    """One for each seed."""
+    drives: list[Drive] = field(default_factory=list)
+
+    def values(self, name: str) -> list[float]:
+        return [score[name] for score in self.scores if name in score]
+
+
+def apart(seeds: Sequence[Seed]) -> list[Seed]:
+    """A seed that was trained twice, by other code, is no second seed: name the revisions."""
+    counts = Counter((s.task, s.label, s.number) for s in seeds if s.number is not None)
+    repeated = {(task, label) for (task, label, _), count in counts.items() if count > 1}
+    named = [
+        replace(s, label=f"{s.label} @{'+'.join(r[:7] for r in s.revisions)}")
+        if (s.task, s.label) in repeated
+        else s
+        for s in seeds
+    ]
+    return sorted(named, key=lambda seed: (not seed.label.startswith("ites"), seed.label))
+
+
+def by_task(seeds: Sequence[Seed]) -> dict[str, list[Row]]:
+    rows: dict[tuple, Row] = {}
+    seen = set()
+    for seed in seeds:
+        for task, conditions, score, drive in _results(seed):
+            key = task, seed.label, conditions
+            # Two drives of one policy are not two seeds, so the second gets a row of its own.
+            policy = drive.policy_hash if drive and seed.number is None else seed.number
+            while (key, policy) in seen:
+                key = task, f"{key[1]} (again)", conditions
+            seen.add((key, policy))
+            row = rows.setdefault(key, Row(*key))
+            row.seeds.append(seed)
+            row.scores.append(score)
+            row.drives += [drive] if drive else []
+    tasks = defaultdict(list)
+    for row in rows.values():
+        tasks[row.task].append(row)
+    return dict(sorted(tasks.items(), reverse=True))
+
+
+def usual(rows: Sequence[Row]) -> Conditions:
+    """For each condition, what most rows have."""
+    columns = zip(*(row.conditions for row in rows), strict=True)
+    return Conditions(*(Counter(column).most_common(1)[0][0] for column in columns))
+
+
+def flags(row: Row, norm: Conditions) -> list[str]:
+    pairs = zip(Conditions._fields, row.conditions, norm, strict=True)
+    notes = [f"{name}: {own}" for name, own, common in pairs if own != common]
+    if fallbacks := sum(drive.fallbacks for drive in row.drives):
+        notes.append(f"{fallbacks} fallbacks")
+    if len({revision for seed in row.seeds for revision in seed.revisions}) > 1:
+        notes.append("trained by several code revisions")
+    return notes
+
+
+def _results(seed: Seed) -> Iterator[tuple[str, Conditions, dict[str, float], Drive | None]]:
+    last = seed.rows[-1] if seed.rows else {}
+    training = {"cost_rate": last["cost_rate"] or 0.0} if last else {}
+    training |= {"minutes": (last["seconds"] or 0) / 60} if last else {}
+    budget = f"{last['steps']:,.0f} steps" if last else "unknown"
+    for drive in sorted(seed.drives, key=lambda d: (d.shield != "on", d.action_delay)):
+        delay = f"{1000 * drive.action_delay:g} ms"
+        conditions = Conditions(
+            ", ".join(drive.fields), drive.simulator, drive.shield, budget, delay
+        )
+        yield drive.task, conditions, drive.scores | training, drive
+    if not seed.drives:
+        whole = [row for row in seed.rows if row["return"] is not None][-_LAST_ROUNDS:]
+        score = {k: float(np.mean([r[k] or 0 for r in whole])) for k in ("return", "cost") if whole}
+        task = find_task(seed.task)
+        simulator = f"{task.engine}, in the last {_LAST_ROUNDS} training rounds"
+        inputs = ", ".join(task.roles.fields)
+        yield (
+            seed.task,
+            Conditions(inputs, simulator, "as trained", budget, "0 ms"),
+            score | training,
+            None,
+        )

@@ -1,0 +1,121 @@
+"""Finding and reading runs, and the results of `sim drive --json`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from bridge.errors import ForestallError
+from sim.tasks import BENCHMARKS, find_task
+from training.algorithms import Preset, find_algorithm
+from training.curves import Row, read_rows
+from training.runs import RECIPE, Recipe, Run, differences
+
+MAX_BYTES = 50 << 20
+
+
+@dataclass(frozen=True)
+class Drive:
+    """What `sim drive --json` printed."""
+
+    task: str
+    policy: str
+    policy_hash: str
+    simulator: str
+    shield: str
+    action_delay: float
+    fields: tuple[str, ...]
+    episodes: int
+    fallbacks: int
+    scores: dict[str, float]
+    routes: dict[str, dict[str, float]]
+    paths: list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Seed:
+    """One trained policy: its run, its drives, or both."""
+
+    task: str
+    label: str
+    drives: list[Drive]
+    number: int | None = None
+    revisions: tuple[str, ...] = ()
+    rows: Sequence[Row] = ()
+
+
+def gather(paths: Sequence[Path]) -> list[Seed]:
+    """Folders are searched. A drive's file belongs to the run whose folder it is in, if any."""
+    files: dict[Path, Drive | None] = {}
+    for path in paths:
+        if not path.exists():
+            raise ForestallError(f"there is no {path}")
+        if path.is_dir():
+            files |= {file.resolve(): _drive(file) for file in sorted(path.rglob("*.json"))}
+        elif drive := _drive(path):
+            files[path.resolve()] = drive
+        else:
+            raise ForestallError(f"{path} is not what `sim drive --json` prints")
+    runs = [file.parent for file in files if file.name == RECIPE and not files[file]]
+    drives = {file: drive for file, drive in files.items() if drive}
+    seeds = [
+        _trained(Run(run), [drive for file, drive in drives.items() if file.parent == run])
+        for run in runs
+    ]
+    seeds += [Seed(d.task, d.policy, [d]) for file, d in drives.items() if file.parent not in runs]
+    if not (seeds := [seed for seed in seeds if seed.rows or seed.drives]):
+        raise ForestallError("found no run with a finished round, and no result of `sim drive`")
+    return seeds
+
+
+def _trained(run: Run, drives: list[Drive]) -> Seed:
+    recipe = run.recipe()
+    name = f"{recipe.algorithm}-{recipe.task}"
+    if strangers := [drive.policy for drive in drives if drive.policy != name]:
+        raise ForestallError(f"{run.folder} trained {name}, but holds a drive of {strangers[0]}")
+    shortest = min(_descriptions(recipe), key=len)
+    label = ", ".join(shortest)
+    revisions = tuple(run.revisions())
+    return Seed(recipe.task, label, drives, recipe.seed, revisions, read_rows(run.folder))
+
+
+def _descriptions(recipe: Recipe) -> Iterator[list[str]]:
+    """The settings, told as changes to each preset."""
+    algorithm, task = find_algorithm(recipe.algorithm), find_task(recipe.task)
+    for preset in get_args(Preset):
+        changes = differences(asdict(recipe.settings), asdict(algorithm.settings(task, preset)))
+        name = recipe.algorithm if preset == "default" else f"{recipe.algorithm} ({preset})"
+        yield [name, *(f"{key.replace('_', '-')}={value}" for key, value, _ in changes)]
+
+
+def _drive(path: Path) -> Drive | None:
+    """None for JSON of another kind. A damaged file is never skipped: a seed would go missing."""
+    if path.stat().st_size > MAX_BYTES:
+        raise ForestallError(f"{path} is larger than {MAX_BYTES >> 20} MB")
+    try:
+        data = json.loads(path.read_bytes())
+        if not (isinstance(data, dict) and {"episodes", "simulator"} <= data.keys()):
+            return None
+        return Drive(
+            task=BENCHMARKS[data["task"]].name if data["task"] in BENCHMARKS else str(data["task"]),
+            policy=str(data["policy"]),
+            policy_hash=str(data["policy_hash"]),
+            simulator=str(data["simulator"]),
+            shield=str(data["shield"]),
+            action_delay=float(data["action_delay"]),
+            fields=tuple(map(str, data["fields"])),
+            episodes=int(data["episodes"]),
+            fallbacks=int(data["fallbacks"]),
+            scores=_scores(data, "return"),
+            routes={str(route["route"]): _scores(route) for route in data.get("routes", ())},
+            paths=[np.array(places, float).reshape(-1, 2) for places in data.get("paths", ())],
+        )
+    except (KeyError, RecursionError, TypeError, ValueError) as error:
+        raise ForestallError(f"cannot read {path}: {type(error).__name__}: {error}") from None
+
+
+def _scores(data: dict[str, Any], *others: str) -> dict[str, float]:
+    return {key: float(data[key]) for key in (*others, "cost", *({"success"} & data.keys()))}

@@ -1,0 +1,15 @@
+"""A name for the code that trains. Unlike a commit, it sees edits and survives installation."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+_ROOT = Path(__file__).parents[1]
+_SOURCES = ("training/**/*.py", "sim/**/*.py", "sim/assets/*.xml")
+
+
+@cache
+def revision() -> str:
+    paths = sorted(path for pattern in _SOURCES for path in _ROOT.glob(pattern))
+    text = "\0".join(path.read_text(encoding="utf-8") for path in paths)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

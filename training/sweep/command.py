@@ -1,0 +1,99 @@
+"""`training sweep`: which runs to make, and where they go."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import product
+from pathlib import Path
+
+import tyro
+
+from bridge.command import require_extra
+from bridge.errors import ForestallError
+from training.commands import RunCommand
+from training.curves import read_rows
+from training.revision import revision
+from training.runs import WEIGHTS, Recipe, Run
+
+MAX_RUNS = 1000
+_OWN_OPTIONS = ("task", "seed", "out", "steps", "minutes", "device")
+
+
+@dataclass(frozen=True)
+class SweepCommand:
+    """Train every combination of algorithms, tasks, settings and seeds. Run it again to resume."""
+
+    algorithms: tuple[str, ...]
+    tasks: tuple[str, ...]
+    out: Path
+    """Each run gets a folder in here."""
+    seeds: tuple[int, ...] = (0, 1, 2)
+    set: tyro.conf.UseAppendAction[tuple[str, ...]] = ()
+    """An option of `training run` and its values, such as safety.cost-penalty=0.1,0.3."""
+    address: str | None = None
+    """Join the Ray cluster at this HOST:PORT, and do not start one."""
+    workers: int | None = None
+    """The most runs at once; by default one for each core."""
+    sync_seconds: float = 120.0
+    """A worker hands its run back after the first round that ends this long after it began."""
+
+    def __call__(self) -> None:
+        if (self.workers is not None and self.workers < 1) or not self.sync_seconds >= 0:
+            raise ForestallError("--workers must be positive, and --sync-seconds zero or more")
+        require_extra("sweep")
+        recipes = {self._folder(recipe): recipe for recipe in self._recipes()}
+        jobs = {folder: r for folder, r in recipes.items() if not _finished(Run(folder), r)}
+        print(f"{len(recipes)} runs, of which {len(recipes) - len(jobs)} are finished", flush=True)
+        if jobs:
+            from training.sweep.cluster import connected, finish_all
+
+            with connected(self.address, self.workers):
+                failures = finish_all(jobs, self.workers or len(jobs), self.sync_seconds)
+            if failures:
+                raise ForestallError(
+                    f"{len(failures)} of the runs failed; the first: {failures[0]}"
+                )
+        print(f"next: training report {self.out} -o report")
+
+    def _recipes(self) -> Iterator[Recipe]:
+        choices = [self._choices(text) for text in self.set]
+        if len({values[0][0] for values in choices}) < len(choices):
+            raise ForestallError("--set each option once, with commas between its values")
+        axes: tuple[Sequence, ...] = (self.algorithms, self.tasks, self.seeds, *choices)
+        if not 1 <= math.prod(map(len, axes)) <= MAX_RUNS:
+            raise ForestallError(f"a sweep must have from 1 to {MAX_RUNS} runs")
+        for algorithm, task, seed, *options in product(*axes):
+            words = [algorithm, "--task", task, "--seed", seed, "--out", self.out]
+            words += [word for option in options for word in option]
+            yield RunCommand.parse([str(word) for word in words]).recipe()
+
+    @staticmethod
+    def _choices(text: str) -> list[list[str]]:
+        name, _, values = text.partition("=")
+        name = name.strip().lstrip("-").replace("_", "-")
+        if not (name and all(value.strip() for value in values.split(","))):
+            raise ForestallError(f"--set takes NAME=VALUE,VALUE..., not {text!r}")
+        if name in _OWN_OPTIONS:
+            raise ForestallError(f"a sweep cannot --set {name}; it takes settings, or total-steps")
+        return [_option(name, value.split()) for value in values.split(",")]
+
+    def _folder(self, recipe: Recipe) -> Path:
+        """Other settings or other code give another folder, so no run is mistaken or replaced."""
+        key = hashlib.sha256(json.dumps([asdict(recipe), revision()]).encode()).hexdigest()[:10]
+        return self.out / recipe.task / f"{recipe.algorithm}-{recipe.seed}-{key}"
+
+
+def _option(name: str, words: list[str]) -> list[str]:
+    group, dot, last = name.rpartition(".")
+    switches = {"true": name, "false": f"{group}{dot}no-{last}"}
+    switch = switches.get(" ".join(words).lower())
+    return [f"--{switch}"] if switch else [f"--{name}", *words]
+
+
+def _finished(run: Run, recipe: Recipe) -> bool:
+    rows = read_rows(run.folder)
+    return (
+        run.has(WEIGHTS) and bool(rows) and (rows[-1]["steps"] or 0) >= recipe.settings.total_steps
+    )
