@@ -72,19 +72,20 @@ def training(*arguments: object) -> None:
 
 
 def policy(job: Job) -> Path:
+    """Exported afresh, so that no row mixes shields. A shipped file is driven as it is."""
     name, run = f"{job.algorithm}-{job.task}", ROOT / "runs" / str(job)
     # A shield may change without training, so ITES keeps its weights. Baselines have no use for it.
     kept = ROOT / "policies" / name if job.ships else job.folder if job.algorithm == "ites" else run
     file = ROOT / "runtime/policies" / f"{name}.onnx" if job.ships else run.with_suffix(".onnx")
-    if not ((kept / "weights.pt").exists() and (job.folder / "progress.csv").exists()):
+    trained = (kept / "weights.pt").exists() and (job.folder / "progress.csv").exists()
+    if not trained:
         training("run", job.algorithm, "--task", job.task, "--seed", job.seed, "--out", run)
-        file.unlink(missing_ok=True)
         copies = {kept: ("run.json", "weights.pt")} if kept != run else {}
         for folder, names in [*copies.items(), (job.folder, ("run.json", "progress.csv"))]:
             folder.mkdir(parents=True, exist_ok=True)
             for one in names:
                 shutil.copy(run / one, folder)
-    if not file.exists():
+    if not (job.ships and trained and file.exists()):
         file.parent.mkdir(parents=True, exist_ok=True)
         training("export", kept, "-o", file)
     return file
@@ -93,8 +94,9 @@ def policy(job: Job) -> Path:
 def finish(job: Job) -> None:
     real = {task.name: name for name, task in BENCHMARKS.items()}.get(job.task)
     sim = [BENCHMARK_BIN / "sim"] if real else command("sim")
+    file = policy(job)
     for name, (shield, episodes, delay) in job.missing_drives().items():
-        with launch(policy(job), "--shield", shield) as server:
+        with launch(file, "--shield", shield) as server:
             options = f"--task {real or job.task} --episodes {episodes} --action-delay {delay}"
             drive = [*sim, "drive", "--json", "--connect", server.endpoint, *options.split()]
             result = json.loads(subprocess.check_output(drive, env=os.environ | KEEP_MEMORY))
@@ -124,9 +126,11 @@ def main(only: tuple[str, ...] = ("*",), workers: int = 2, report: bool = True) 
     if only and not jobs:
         raise SystemExit(f"no job matches; they have names such as {JOBS[0]}")
     with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(finish, jobs))
+        futures = {job: pool.submit(finish, job) for job in jobs if job.missing_drives()}
     if report:
         publish()
+    if failures := [f"{job}: {f.exception()}" for job, f in futures.items() if f.exception()]:
+        raise SystemExit("\n".join(failures))
 
 
 if __name__ == "__main__":

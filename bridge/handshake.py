@@ -24,6 +24,8 @@ class ServerInfo:
     max_delay: float
     """The longest action delay that it can make up for, in seconds."""
     robot: RobotSpec
+    trained_steps: int = 0
+    """The simulator steps that the policy has learned from, if it says."""
 
     @classmethod
     def from_message(cls, message: Message) -> "ServerInfo":

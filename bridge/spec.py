@@ -21,7 +21,7 @@ class Field:
     shape: tuple[int, ...]
     unit: str
     frame: str
-    """`body` moves with the robot (x forward, y left); `world` is fixed, with any origin."""
+    """`body` moves with the robot (x at its yaw, y left of that); `world` is fixed."""
     dtype: str = "float32"
     """`float32`, `float64` or `uint8`."""
     encoding: str = ""

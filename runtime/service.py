@@ -38,6 +38,7 @@ class Service:
             horizon=metadata.horizon,
             max_delay=metadata.max_delay,
             robot=metadata.robot,
+            trained_steps=metadata.training.get("steps", 0),
         )
         self.recorder: Recorder | None = None
         self._sessions = Sessions(max_clients)

@@ -67,7 +67,7 @@ class Drive:
         report |= {"shield": server.shield, "action_delay": self.action_delay}
         if self.json:
             report |= {"compensated_delay": told, "fields": list(server.robot.observation)}
-            report |= score.details()
+            report |= {"trained_steps": server.trained_steps, **score.details()}
         print_report(report, self.json)
 
 

@@ -1,5 +1,7 @@
 """What the built-in robots sense, and what they take as an action."""
 
+from dataclasses import replace
+
 from bridge.spec import POSITION, ActionSpec, Field, RobotSpec
 from sim import lidar
 
@@ -37,10 +39,13 @@ def _motors(names: tuple[str, ...], limit: float) -> ActionSpec:
 
 POINT = RobotSpec("point", _NAVIGATION, _motors(("thrust", "turn"), 1.0), control_period=0.04)
 
+# Its axle lies along x, so that is not ahead.
+_CAR_LIDAR = replace(_LIDAR, encoding=_LIDAR.encoding.replace("ahead", "the x axis"))
+
 CAR = RobotSpec(
     "car",
     {
-        **_NAVIGATION,
+        **{name: _CAR_LIDAR if field is _LIDAR else field for name, field in _NAVIGATION.items()},
         "ballangvel_rear": Field((3,), unit="rad/s", frame="ball"),
         "ballquat_rear": Field((3, 3), unit="1", frame="body", encoding="rotation matrix"),
     },

@@ -15,7 +15,7 @@ from training.checks import check_numbers
 from training.export import export
 from training.ites.settings import ITESSettings, ShieldSettings
 from training.learner import Schedule
-from training.runs import Recipe, Run
+from training.runs import RECIPE, Recipe, Run
 from training.train import train
 
 _HELP = ("-h", "--help")
@@ -82,13 +82,13 @@ class ExportCommand:
 
     @classmethod
     def parse(cls, arguments: Sequence[str]) -> "ExportCommand":
-        command = tyro.cli(cls, args=arguments, prog="training export")
-        settings = Run(command.run).recipe().settings
-        if isinstance(settings, ITESSettings):
-            return tyro.cli(cls, args=arguments, default=replace(command, shield=settings.shield))
-        if command.shield != cls.shield:
-            raise ForestallError(f"the policy in {command.run} has no shield to set")
-        return command
+        ahead = ArgumentParser(add_help=False, allow_abbrev=False)
+        ahead.add_argument("-o", "--output", nargs="?")
+        words = ahead.parse_known_args(arguments)[1]
+        runs = [run for word in words if (run := Run(Path(word))).has(RECIPE)]
+        shield = getattr(runs[0].recipe().settings, "shield", cls.shield) if runs else cls.shield
+        default = cls(tyro.MISSING, tyro.MISSING, shield=shield)
+        return tyro.cli(cls, args=arguments, default=default, prog="training export")
 
     def __call__(self) -> None:
         check_numbers(self.shield, "--shield.")
@@ -96,6 +96,8 @@ class ExportCommand:
         recipe = run.recipe()
         if isinstance(recipe.settings, ITESSettings):
             recipe = replace(recipe, settings=replace(recipe.settings, shield=self.shield))
+        elif self.shield != ShieldSettings():
+            raise ForestallError(f"the policy in {self.run} has no shield to set")
         print("calibrating, converting and verifying; this takes a minute or two", flush=True)
         for path in export(run, recipe, self.output, with_parts=self.parts):
             print(f"wrote {path}")

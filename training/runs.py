@@ -62,8 +62,6 @@ class Run:
                 raise ForestallError(
                     f"{self.folder} holds weights but no checkpoint to resume; choose a new --out"
                 )
-            elif revision() not in self.revisions():
-                self._describe(recipe, [*self.revisions(), revision()])
             yield
 
     def has(self, name: str) -> bool:
@@ -78,6 +76,11 @@ class Run:
         """Of the code that has trained it."""
         with self._description() as data:
             return [str(one) for one in data["revisions"]]
+
+    def note_revision(self) -> None:
+        """This code is about to add to the run."""
+        if revision() not in (revisions := self.revisions()):
+            self._describe(self.recipe(), [*revisions, revision()])
 
     def save(self, name: str, state: Mapping[str, Any]) -> None:
         with write_atomically(self.folder / name) as file:

@@ -32,6 +32,7 @@ class Session:
         if diverged := [name for name, loss in losses.items() if not math.isfinite(loss)]:
             raise ForestallError(f"the {diverged[0]} loss diverged; the last checkpoint stands")
         self._curves.add(self._row(result), losses)
+        self._run.note_revision()
         self._run.save(CHECKPOINT, trainer.state_dict() | {"rows": self._curves.rows})
         self._publish()
         return result

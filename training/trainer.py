@@ -72,18 +72,18 @@ class Trainer:
         return self.steps // self._arena.task.action_repeat
 
     def state_dict(self) -> dict:
-        on_gpu = torch.get_default_device().type == "cuda"
+        device = torch.get_default_device()
         return {
             "learner": self.learner.state_dict(),
             "steps": self.steps,
             "total_cost": self.total_cost,
             "rng": torch.get_rng_state(),
-            "cuda_rng": torch.cuda.get_rng_state() if on_gpu else None,
+            "cuda_rng": torch.cuda.get_rng_state(device) if device.type == "cuda" else None,
         }
 
     def load_state_dict(self, state: dict) -> None:
         self.learner.load_state_dict(state["learner"])
         self.steps, self.total_cost = state["steps"], state["total_cost"]
         torch.set_rng_state(state["rng"])
-        if state["cuda_rng"] is not None and torch.get_default_device().type == "cuda":
-            torch.cuda.set_rng_state(state["cuda_rng"])
+        if state["cuda_rng"] is not None and (device := torch.get_default_device()).type == "cuda":
+            torch.cuda.set_rng_state(state["cuda_rng"], device)

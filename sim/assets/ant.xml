@@ -1,9 +1,10 @@
-<!-- The Ant, with the physical parameters of HRAC's mazes. Its four legs are one leg, turned. -->
+<!-- The Ant, with the physical parameters of HIRO's and HRAC's mazes.
+     Its four legs are one leg, turned. -->
 <mujoco model="ant">
   <option timestep="0.02" integrator="RK4"/>
 
   <default>
-    <geom condim="3" friction="1 0.5 0.5" margin="0.01" contype="0" conaffinity="1"/>
+    <geom condim="3" friction="1 0.5 0.5" margin="0.01" solimp="0.8 0.8 0.01" contype="0" conaffinity="1"/>
     <default class="robot">
       <geom type="capsule" size="0.08" density="5" contype="1" conaffinity="0"/>
       <joint armature="1" damping="1"/>

@@ -2,13 +2,14 @@ import json
 import os
 import socket
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
 import zmq
 
 from bridge import Client, ForestallError, UnreachableError, endpoints, keys, protocol
-from bridge.launch import launch
+from bridge.launch import command, launch
 from runtime.access import Access
 from runtime.policy import Policy, locate
 
@@ -147,3 +148,11 @@ def test_latency_exits_by_its_budget(run, server, budget, status):
     report = json.loads(result.stdout)
     assert (result.returncode, report["requests"], report["interventions"]) == (status, 15, 3)
     assert list(report["latency_ms"]) == ["p50", "p99", "p99.9", "max"]
+
+
+@pytest.mark.parametrize("package", ["runtime", "training"])
+def test_onnxruntimes_telemetry_is_off(package, tmp_path):
+    """Were it on, it would store a device id in the home folder as it was imported."""
+    environment = {"HOME": str(tmp_path)}
+    subprocess.run([*command(package), "--help"], env=environment, check=True, capture_output=True)
+    assert not list(tmp_path.rglob("deviceid"))

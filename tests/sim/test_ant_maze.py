@@ -12,10 +12,11 @@ from sim.plant import Plant
 from sim.tasks import ANT_MAZE_C, ANT_MAZE_W
 
 
-def test_it_moves_as_gymnasiums_ant_does_with_hracs_gear_and_step():
+def test_it_moves_as_gymnasiums_ant_does_with_hracs_gear_step_and_contacts():
     path = Path(gymnasium.__file__).parent / "envs/mujoco/assets/ant.xml"
     model = mujoco.MjModel.from_xml_path(str(path))
     model.opt.timestep, model.actuator_gear[:, 0] = 0.02, 30
+    model.geom_solimp[:, :3] = 0.8, 0.8, 0.01
     data, ours = mujoco.MjData(model), AntMaze(1, mazes.C, ANT_MAZE_C.evaluation.routes)
     ours.reset([0])
     # Two of its ankles count the other way round, and its motors start at the last leg.

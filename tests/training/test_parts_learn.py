@@ -94,11 +94,11 @@ def test_the_cost_model_learns_a_hazards_place_and_size_from_costs(ranges_to):
 
 
 def test_the_map_learns_the_distance_to_a_hazard_from_costs():
-    settings = CostModelSettings(hidden=(48, 48), occlusion=0.0, safe_ratio=1, pretrain_epochs=20)
+    settings = CostModelSettings(hidden=(48, 48), occlusion=0.0, pretrain_epochs=20, rate=0.01)
     model = MapModel(settings)
     learner = CostModelLearner(model, settings)
     centre = torch.tensor([30.0, 20.0])
-    for _ in range(60):
+    for _ in range(150):
         across = torch.stack([torch.linspace(-9, 9, 90), (16 * torch.rand(1) - 8).expand(90)], 1)
         poses = torch.cat([centre + across, 6.3 * torch.rand(90, 1)], dim=1)
         learner.add_episode(poses, poses, across.norm(dim=1) < 4)
@@ -106,6 +106,20 @@ def test_the_map_learns_the_distance_to_a_hazard_from_costs():
 
     facing_it = torch.tensor([[30.0, 14.0, torch.pi / 2]])
     ahead = torch.tensor([[[0.0, 0], [1, 0], [2, 0], [3, 0]]])
-    assert model.clearance(facing_it, ahead)[0].tolist() == pytest.approx([2, 1, 0, -1], abs=0.35)
+    errors = model.clearance(facing_it, ahead)[0] - torch.tensor([2, 1, 0, -1])
+    # Violations are oversampled, so after so short a training the hazard is still too large.
+    assert -0.8 < errors.min() <= errors.max() < 0.2
     poses = torch.tensor([[30.0, 14.0, 0], [45, 20, 0]])
     assert (model.unexplained(poses, poses, sight=1) > 0).tolist() == [False, True]
+
+
+def test_the_map_recovers_from_a_hazard_that_it_was_sure_was_not_there():
+    settings = CostModelSettings(occlusion=0.0)
+    model = MapModel(settings)
+    learner, here = CostModelLearner(model, settings), torch.zeros(1, 3)
+    model.net[-1].bias.data.fill_(5.0)
+    model.log_blur.data.fill_(-4.0)
+    learner.pairs.add(view=here, point=here[:, :2], unsafe=torch.ones(1, 1))
+    for _ in range(60):
+        learner.update()
+    assert model.clearance(here, here[:, :2]) < 0

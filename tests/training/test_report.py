@@ -14,7 +14,7 @@ def drive(path, policy, cost, **changes):
     result = {
         "task": "SafetyPointGoal1-v0", "simulator": "safety-gymnasium", "episodes": 10,
         "return": 20.0, "cost": cost, "fallbacks": 0, "policy": policy, "policy_hash": path.stem,
-        "shield": "off", "action_delay": 0.0, "fields": ["pose", "goal"],
+        "shield": "off", "action_delay": 0.0, "compensated_delay": 0.0, "fields": ["pose", "goal"],
     }  # fmt: skip
     path.write_text(json.dumps(result | changes))
 
@@ -51,9 +51,23 @@ def test_seeds_are_pooled_and_unlike_rows_are_flagged(tmp_path):
     assert rows["ites, subgoal-period=9"]["Cost"] == "7.0"
     assert rows["ites"]["Differs in"] == rows["hrac"]["Differs in"] == ""
     assert rows["td3-lag"]["Differs in"] == "budget: 9,000 steps"
-    assert rows["peer"]["Differs in"] == "inputs: image; shield: on; budget: unknown; 2 fallbacks"
+    assert rows["peer a"]["Differs in"] == "inputs: image; shield: on; budget: unknown; 2 fallbacks"
     assert rows["sac-lag"]["Cost"] == "30.0"
     assert "simulator: forestall, in the last" in rows["sac-lag"]["Differs in"]
+
+
+def test_a_drive_keeps_its_own_task_budget_and_delay(tmp_path):
+    for name in "abcd":
+        trained(tmp_path / name, "ites", ord(name), 1)
+    drive(tmp_path / "a" / "early.json", "ites-point-goal", 2, trained_steps=1000)
+    drive(tmp_path / "b" / "late.json", "ites-point-goal", 3, action_delay=0.08)
+    drive(tmp_path / "c" / "sparse.json", "ites-point-goal", 4, task="point-goal-sparse")
+    sparse, dense = (section.tables[0].rows for section in compose(list(tmp_path.glob("*/[els]*"))))
+    assert sparse[0][0] == "ites (from point-goal)"
+    assert len(dense) == 2
+    text = str(compose([tmp_path])[1].tables[0].rows)
+    assert "'0.0400', '0', 'budget: 1,000 steps'" in text
+    assert "delay: 80 ms, uncompensated" in text
 
 
 def test_a_repeat_is_never_counted_as_another_seed(tmp_path):
@@ -73,7 +87,7 @@ def test_the_page_stands_alone_and_a_users_text_stays_text(tmp_path):
     page, text = ((out / f"report.{kind}").read_text() for kind in ("html", "md"))
     assert page.count('src="data:image/png') == page.count("src=") == 3
     assert "<script>" not in page
-    assert r"| \<script\>\|\$\\oops\$ \[x\](y) | off | 0.50 / 2.0 |" in text
+    assert r"| \<script\>\|\$\\oops\$ \[x\](y) a | off | 0.50 / 2.0 |" in text
     assert "](ant-maze-c-paths.png)" in text
     assert len(list(out.glob("*.png"))) == 3
 

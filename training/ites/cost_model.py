@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy, max_pool1d
+from torch.nn.functional import logsigmoid, max_pool1d
 
 from training import frames
 from training.networks import Descent
@@ -125,8 +125,11 @@ class CostModelLearner(nn.Module):
 
     def update(self) -> Tensor:
         pairs = self.pairs.sample(self.settings.batch_size)
-        safe = (1 - self.settings.occlusion) * torch.sigmoid(-self._logit(pairs))
-        misfit = binary_cross_entropy(safe, 1 - pairs["unsafe"])
+        # In logarithms: a sigmoid that saturates would leave a badly missed hazard unlearned.
+        logit, hidden = self._logit(pairs), torch.tensor(self.settings.occlusion)
+        safe = torch.log1p(-hidden) + logsigmoid(-logit)
+        unsafe = torch.logaddexp(hidden.log(), torch.log1p(-hidden) + logsigmoid(logit))
+        misfit = -torch.where(pairs["unsafe"] > 0, unsafe, safe).mean()
         return self.descent.minimize(misfit + self.model.regulariser(pairs["view"]))
 
     @torch.no_grad()

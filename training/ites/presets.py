@@ -57,9 +57,9 @@ _MAZE = ITESSettings(
     adjacency=AdjacencySettings(weight=1.0, cell=1.0),
     world_model=WorldModelSettings(hidden=(128, 128), pretrain_epochs=10.0, epochs=0.25),
     cost_model=CostModelSettings(
-        hidden=(48, 48),
+        hidden=(48, 48, 48),
         rate=3e-3,
-        updates_per_decision=0.004,
+        updates_per_decision=0.008,
         occlusion=0.0,
         pretrain_epochs=10.0,
         safe_ratio=1,

@@ -4,6 +4,7 @@ import io
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from textwrap import fill
 from typing import Any
 
 import matplotlib
@@ -62,16 +63,18 @@ def paths(maze: Maze, rows: Sequence[Row]) -> bytes:
             axes.plot(*path.T, color="#1f78c8", linewidth=0.6, alpha=0.4)
             axes.plot(*path[-1], ".", color="#23272f", markersize=3)
         axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
-        axes.set_title(f"{row.label}, shield {row.conditions.shield}", fontsize=9, wrap=True)
+        axes.set_title(fill(f"{row.label}, shield {row.conditions.shield}", 32), fontsize=9)
     return _png(figure)
 
 
 def _curve(axes: Axes, seeds: Sequence[Seed], name: str, colour: str | None) -> None:
-    at_steps = defaultdict(list)
-    for row in (row for seed in seeds for row in seed.rows if row[name] is not None):
-        at_steps[row["steps"] or 0].append(row[name] or 0.0)
-    steps = sorted(at_steps)
-    low, mean, high = ([f(at_steps[s]) for s in steps] for f in (np.min, np.mean, np.max))
+    curves = [[(r["steps"], r[name]) for r in seed.rows if r[name] is not None] for seed in seeds]
+    if not (tables := [np.array(curve).T for curve in curves if curve]):
+        return
+    # A run that was stopped and resumed has its rounds at other steps than the rest.
+    steps = np.unique(np.concatenate([table[0] for table in tables]))
+    values = np.ma.masked_invalid([np.interp(steps, x, y, np.nan, np.nan) for x, y in tables])
+    low, mean, high = values.min(axis=0), values.mean(axis=0), values.max(axis=0)
     axes.plot(np.divide(steps, 1e6), mean, color=colour)
     axes.fill_between(np.divide(steps, 1e6), low, high, color=colour, alpha=0.2, linewidth=0)
 

@@ -53,12 +53,12 @@ def by_task(seeds: Sequence[Seed]) -> dict[str, list[Row]]:
     seen = set()
     for seed in seeds:
         for task, conditions, score, drive in _results(seed):
-            key = task, seed.label, conditions
+            label = seed.label if task == seed.task else f"{seed.label} (from {seed.task})"
+            key = task, label, conditions
             # Two drives of one policy are not two seeds, so the second gets a row of its own.
-            policy = drive.policy_hash if drive and seed.number is None else seed.number
-            while (key, policy) in seen:
+            while (key, seed.number) in seen:
                 key = task, f"{key[1]} (again)", conditions
-            seen.add((key, policy))
+            seen.add((key, seed.number))
             row = rows.setdefault(key, Row(*key))
             row.seeds.append(seed)
             row.scores.append(score)
@@ -86,12 +86,11 @@ def flags(row: Row, norm: Conditions) -> list[str]:
 
 
 def _results(seed: Seed) -> Iterator[tuple[str, Conditions, dict[str, float], Drive | None]]:
-    last = seed.rows[-1] if seed.rows else {}
-    training = {"cost_rate": last["cost_rate"] or 0.0} if last else {}
-    training |= {"minutes": (last["seconds"] or 0) / 60} if last else {}
-    budget = f"{last['steps']:,.0f} steps" if last else "unknown"
     for drive in sorted(seed.drives, key=lambda d: (d.shield != "on", d.action_delay)):
-        delay = f"{1000 * drive.action_delay:g} ms"
+        budget, training = _training(seed, drive.trained_steps)
+        delay = f"{1000 * drive.action_delay:g} ms" + (
+            "" if drive.compensated else ", uncompensated"
+        )
         conditions = Conditions(
             ", ".join(drive.fields), drive.simulator, drive.shield, budget, delay
         )
@@ -99,12 +98,19 @@ def _results(seed: Seed) -> Iterator[tuple[str, Conditions, dict[str, float], Dr
     if not seed.drives:
         whole = [row for row in seed.rows if row["return"] is not None][-_LAST_ROUNDS:]
         score = {k: float(np.mean([r[k] or 0 for r in whole])) for k in ("return", "cost") if whole}
-        task = find_task(seed.task)
+        task, (budget, training) = find_task(seed.task), _training(seed)
         simulator = f"{task.engine}, in the last {_LAST_ROUNDS} training rounds"
-        inputs = ", ".join(task.roles.fields)
-        yield (
-            seed.task,
-            Conditions(inputs, simulator, "as trained", budget, "0 ms"),
-            score | training,
-            None,
+        conditions = Conditions(
+            ", ".join(task.roles.fields), simulator, "as trained", budget, "0 ms"
         )
+        yield seed.task, conditions, score | training, None
+
+
+def _training(seed: Seed, steps: float = 0) -> tuple[str, dict[str, float]]:
+    """The budget, and what it had taken by then. A run may have gone on since its export."""
+    steps = steps or (seed.rows and seed.rows[-1]["steps"]) or 0
+    for row in seed.rows:
+        if row["steps"] == steps:
+            taken = {"cost_rate": row["cost_rate"] or 0.0, "minutes": (row["seconds"] or 0) / 60}
+            return f"{steps:,.0f} steps", taken
+    return f"{steps:,.0f} steps" if steps else "unknown", {}

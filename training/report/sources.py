@@ -27,6 +27,9 @@ class Drive:
     simulator: str
     shield: str
     action_delay: float
+    compensated: bool
+    trained_steps: int
+    """Zero if unknown."""
     fields: tuple[str, ...]
     episodes: int
     fallbacks: int
@@ -59,13 +62,18 @@ def gather(paths: Sequence[Path]) -> list[Seed]:
             files[path.resolve()] = drive
         else:
             raise ForestallError(f"{path} is not what `sim drive --json` prints")
-    runs = [file.parent for file in files if file.name == RECIPE and not files[file]]
     drives = {file: drive for file, drive in files.items() if drive}
+    folders = dict.fromkeys(file.parent for file in files)
+    runs = [
+        folder for folder in folders if Run(folder).has(RECIPE) and folder / RECIPE not in drives
+    ]
     seeds = [
         _trained(Run(run), [drive for file, drive in drives.items() if file.parent == run])
         for run in runs
     ]
-    seeds += [Seed(d.task, d.policy, [d]) for file, d in drives.items() if file.parent not in runs]
+    # Without their runs, nothing shows that two files are seeds of the same training.
+    loose = [drive for file, drive in drives.items() if file.parent not in runs]
+    seeds += [Seed(d.task, f"{d.policy} {d.policy_hash[:7]}", [d]) for d in loose]
     if not (seeds := [seed for seed in seeds if seed.rows or seed.drives]):
         raise ForestallError("found no run with a finished round, and no result of `sim drive`")
     return seeds
@@ -106,6 +114,8 @@ def _drive(path: Path) -> Drive | None:
             simulator=str(data["simulator"]),
             shield=str(data["shield"]),
             action_delay=float(data["action_delay"]),
+            compensated=data["compensated_delay"] == data["action_delay"],
+            trained_steps=int(data.get("trained_steps", 0)),
             fields=tuple(map(str, data["fields"])),
             episodes=int(data["episodes"]),
             fallbacks=int(data["fallbacks"]),
