@@ -30,15 +30,12 @@ class Metadata:
     """Above it the verdict is unsafe. Above an uncertainty of 1 it is unknown."""
     trusted: bool = True
     """False if the models failed their held-out test. Then no verdict is safe."""
+    shielded: bool = True
+    """False if it has no models to imagine with. Then it is served only with the shield off."""
     training: Mapping[str, Any] = field(default_factory=dict)
     calibration: Mapping[str, Any] = field(default_factory=dict)
     references: tuple[Mapping[str, Any], ...] = ()
     """Each has `inputs` and `outputs` by name, which the runtime replays at start-up."""
-
-    @property
-    def imagines(self) -> bool:
-        """Whether it has models, without which there is no shield and no verdict."""
-        return "check_actions" in self.abilities
 
     def to_properties(self) -> dict[str, str]:
         return {_FORMAT_KEY: str(FORMAT), _BODY_KEY: json.dumps(asdict(self))}

@@ -27,7 +27,7 @@ class Service:
     def __init__(self, policy: Policy, shield: Shield, max_clients: int = MAX_CLIENTS) -> None:
         self.policy = policy
         metadata = policy.metadata
-        if shield is not Shield.OFF and not metadata.imagines:
+        if shield is not Shield.OFF and not metadata.shielded:
             raise ForestallError(f"{metadata.name} has no shield; serve it with --shield off")
         self.info = ServerInfo(
             instance=secrets.token_hex(8),

@@ -51,7 +51,7 @@ def rehearse(draft: Draft, task: Task, seed: int) -> Iterator[Feed]:
             if outputs.intervened:
                 # From a fresh state too, so that `runtime latency` can force the search.
                 yield ask()
-            if draft.metadata.imagines and decision % _CHECK_EVERY == 0:
+            if draft.metadata.shielded and decision % _CHECK_EVERY == 0:
                 yield draft.feed(observation, subgoal=outputs.subgoal + rng.normal(0, 0.5, 2))
                 actions = np.tile(action, (int(rng.integers(1, horizon + 1)), 1))
                 yield draft.feed(observation, actions=actions)

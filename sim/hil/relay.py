@@ -39,6 +39,9 @@ class Relay:
         self._rng = np.random.default_rng(seed)
         self._runtime = dealer(context, remote.endpoint, remote.key, remote.server_key)
         self._client = context.socket(zmq.DEALER)
+        # Before binding: a connection keeps the value that it was accepted with, and could
+        # otherwise wait for ever to deliver to a client that has gone.
+        self._client.linger = 0
         self.endpoint = f"tcp://127.0.0.1:{self._client.bind_to_random_port('tcp://127.0.0.1')}"
 
     def run(self) -> None:
@@ -59,7 +62,7 @@ class Relay:
                 *_, socket, message = heapq.heappop(held)
                 if socket.poll(0, zmq.POLLOUT):
                     socket.send(message)
-        self._client.close(linger=0)
+        self._client.close()
         self._runtime.close(linger=50)
 
 

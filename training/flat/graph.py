@@ -45,5 +45,7 @@ class FlatGraph(nn.Module):
 
 def servable(task: Task, agent: FlatAgent) -> Servable:
     robot = task.robot_with(task.roles.fields)
-    metadata = Metadata("", robot, ("act",), state_size=1, horizon=1, max_delay=0.0, risk_limit=0.0)
+    metadata = Metadata(
+        "", robot, ("act",), state_size=1, horizon=1, max_delay=0.0, risk_limit=0.0, shielded=False
+    )
     return Servable(FlatGraph(task, agent), metadata)
