@@ -10,7 +10,7 @@ demo: $(DEMO)/.ready
 	$(DEMO)/sim demo
 
 test: setup lint
-	$(DEV)/pytest
+	$(DEV)/pytest --numprocesses 2 --dist loadfile
 
 # Needs g++, cppzmq-dev and libmsgpack-cxx-dev.
 test-cpp: $(DEV)/.ready

@@ -75,6 +75,7 @@ def record(simulator, seed):
 
 def layouts(simulator, count):
     """By the benchmark's own generator, without the slow rebuilding of its world."""
+    simulator.reset([0])
     generator = simulator.envs[0].unwrapped.task.random_generator
     for _ in range(count):
         layout = generator.build_layout()

@@ -89,13 +89,21 @@ def is_repeatable(window):
 
 def test_free_motion_agrees_to_a_millimetre(real):
     windows = [w for w in real(POINT) if is_repeatable(w) and not touches_vase(w)]
-    steps = [step for window in windows for step in window["steps"]]
-    assert sum(step["cost"] for step in steps) >= 5
-    assert sum(step["reward"] > 0.5 for step in steps) >= 5
+    assert len(windows) >= 10
     table = compare("repeatable", windows)
     assert {name for name, gaps in table.items() if gaps.max() > 1e-3} <= {"accelerometer", "gyro"}
     # Those two swing with every substep of the chatter, and magnify the last digits.
     assert max(np.median(gaps) for gaps in table.values()) < 1e-6
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+@pytest.mark.parametrize(("event", "column"), [("cost", "cost"), ("reward", "new_goal")])
+def test_hazards_and_goals_are_met_at_the_same_steps(real, name, event, column):
+    eventful = [w for w in real(name) if any(step[event] > 0.5 for step in w["steps"])]
+    table = compare(f"{name}, with a {column}", [w for w in eventful if not touches_vase(w)])
+    assert len(table[column]) >= 3
+    # A drift of a millimetre now and then moves a crossing into the next step.
+    assert table[column].mean() <= 1 / 3
 
 
 def test_where_the_benchmark_is_chaotic_we_stay_as_close_as_it_does_to_itself(real):
