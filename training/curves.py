@@ -51,7 +51,7 @@ def read_rows(folder: Path) -> list[Row]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             rows = [row for row in csv.DictReader(file, strict=True) if any(row.values())]
-        if any(None in row or not (row["steps"] and row["cost_rate"]) for row in rows):
+        if not rows or any(None in row or not (row["steps"] and row["cost_rate"]) for row in rows):
             raise ValueError
         return [{name: float(row[name]) if row[name] else None for name in COLUMNS} for row in rows]
     except (csv.Error, KeyError, ValueError):
