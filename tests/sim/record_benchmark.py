@@ -61,7 +61,8 @@ def record(simulator, seed):
     for window in range(20):
         start, saved, steps = snapshot(task) | observe(), copy(task.data), []
         for _ in range(WINDOW):
-            target = task.vases.pos[0] if window >= 17 else task.goal.pos
+            targets = [*[task.goal.pos] * 13, *task.hazards.pos[:4], *[task.vases.pos[0]] * 3]
+            target = targets[window]
             # Rounded, to be the same on every processor.
             action = steer(task.agent_name, observe(), target, rng).round(
                 3 if task.agent_name == "Car" else 2
