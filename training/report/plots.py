@@ -87,7 +87,9 @@ def _trade_off(axes: Axes, rows: Sequence[Row], colours: dict[str, str]) -> None
         marker = "^" if any(drive.action_delay for drive in row.drives) else "o"
         points = row.values("cost"), row.values(gain)
         axes.scatter(*points, marker=marker, edgecolors=colour, facecolors=face)
-    axes.set(xlabel="cost (filled: shield on; triangle: with a delay)", ylabel=f"{gain}, of each seed")
+    axes.set(
+        xlabel="cost (filled: shield on; triangle: with a delay)", ylabel=f"{gain}, of each seed"
+    )
 
 
 def _boxes(axes: Axes, boxes: Sequence[Box], colour: str) -> None:
