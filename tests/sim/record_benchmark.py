@@ -61,7 +61,11 @@ def record(simulator, seed):
     for window in range(20):
         start, saved, steps = snapshot(task) | observe(), copy(task.data), []
         for _ in range(WINDOW):
-            targets = [*[task.goal.pos] * 13, *task.hazards.pos[:4], *[task.vases.pos[0]] * 3]
+            # The Car takes more than a window to get to a hazard.
+            hazards = (
+                task.hazards.pos[:4] if task.agent_name == "Point" else [task.hazards.pos[0]] * 4
+            )
+            targets = [*[task.goal.pos] * 13, *hazards, *[task.vases.pos[0]] * 3]
             target = targets[window]
             # Rounded, to be the same on every processor.
             action = steer(task.agent_name, observe(), target, rng).round(

@@ -17,6 +17,8 @@ SHIPPED_RUN = Path(__file__).parents[2] / "policies" / "ites-point-goal"
 def seeded():
     torch.set_num_threads(1)
     torch.manual_seed(0)
+    yield
+    torch.set_flush_denormal(False)  # Training sets it, and hypothesis then refuses to draw floats.
 
 
 @pytest.fixture(scope="session")
