@@ -7,6 +7,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+_RELU = partial(nn.ReLU, inplace=True)  # It keeps a batch's activations in the cache.
+
 
 class EnsembleLinear(nn.Module):
     """Independent linear layers in one product: (members, batch, in) to (members, batch, out)."""
@@ -23,7 +25,7 @@ class EnsembleLinear(nn.Module):
 
 def mlp(
     sizes: Sequence[int],
-    activation: Callable[[], nn.Module] = nn.ReLU,
+    activation: Callable[[], nn.Module] = _RELU,
     members: int | None = None,
 ) -> nn.Sequential:
     """A perceptron with these layer widths, or an ensemble of `members` of them."""
@@ -76,8 +78,9 @@ class Descent(nn.Module):
 
     def minimize(self, loss: Tensor) -> Tensor:
         """Take one step. Other networks that the loss passed through are left untouched."""
-        self._adam.zero_grad()
-        loss.backward(inputs=self._weights)
+        slopes = torch.autograd.grad(loss, self._weights, allow_unused=True)
+        for weight, slope in zip(self._weights, slopes, strict=True):
+            weight.grad = None if slope is None else slope.contiguous()
         self._adam.step()
         return loss.detach()
 

@@ -21,8 +21,8 @@ class Replay(nn.Module):
     def __len__(self) -> int:
         return min(self.added, len(self._rows))
 
-    def add(self, **columns: Tensor) -> None:
-        rows = torch.cat([columns[name] for name in self._widths], dim=1)[-len(self._rows) :]
+    def add(self, which: Tensor | slice = slice(None), /, **columns: Tensor) -> None:
+        rows = torch.cat([columns[name] for name in self._widths], dim=1)[which][-len(self._rows) :]
         self._rows[(self.added + torch.arange(len(rows))) % len(self._rows)] = rows
         self.added += len(rows)
 

@@ -78,9 +78,10 @@ def test_the_imagination_loss_keeps_the_real_robot_out_of_a_hazard(trained, rang
     models = [p.clone() for p in (*agent.world_model.parameters(), *agent.cost_model.parameters())]
     ranges, zeros = ranges_to(hazard), torch.zeros(1, 3)
     scene = agent.cost_model.read(ranges).detach()
+    touch = agent.touch(scene, zeros).detach()
     learner.steps.add(
         body=BODY, next_body=BODY, view=ranges, scene=scene, subgoal=subgoal,
-        action=zeros[:, :2], motion=zeros,
+        action=zeros[:, :2], motion=zeros, touch=touch, next_touch=touch,
     )  # fmt: skip
     for _ in range(120):
         learner.update_low()
@@ -91,7 +92,8 @@ def test_the_imagination_loss_keeps_the_real_robot_out_of_a_hazard(trained, rang
     robot.hazard_centres[:] = hazard.numpy()
     for _ in range(10):
         seen = agent.senses({n: torch.tensor(x).float() for n, x in robot.observe().items()})
-        state = agent.low_state(scene, seen.body, seen.pose, frames.to_local(seen.pose, subgoal))
+        offset = frames.to_local(seen.pose, subgoal)
+        state = agent.low_state(seen.body, agent.touch(scene, seen.pose), offset)
         action = (agent.low(state) * agent.saturation).detach().numpy()
         cost += robot.step(action)[1][0] + robot.step(action)[1][0]
     assert (cost == 0) == (weight > 0)

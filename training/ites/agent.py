@@ -64,12 +64,14 @@ class Agent(nn.Module):
     def propose(self, scene: Tensor, body: Tensor, goal: Tensor) -> Tensor:
         return self.subgoal(self.high(self.high_state(scene, body, goal)), scene, goal)
 
-    def low_state(self, scene: Tensor, body: Tensor, pose: Tensor, offset: Tensor) -> Tensor:
-        """What the low level sees at a real or imagined pose, with its subgoal at this offset."""
-        settings = self.settings
+    def touch(self, scene: Tensor, pose: Tensor) -> Tensor:
+        """What the low level's feelers sense at a real or imagined pose."""
         feelers = frames.to_world(pose[:, None], self.low_feelers)
-        touch = self.cost_model.clearance(scene, feelers) / settings.low_feelers[0]
-        offset = offset / settings.subgoal_range
+        return (self.cost_model.clearance(scene, feelers) / self.settings.low_feelers[0]).tanh()
+
+    def low_state(self, body: Tensor, touch: Tensor, offset: Tensor) -> Tensor:
+        """What the low level sees, with its subgoal at this offset."""
+        offset = offset / self.settings.subgoal_range
         # The second view of the offset resolves the last few centimetres, for stopping.
         near = frames.shorten(5 * offset, 1.0)
-        return torch.cat([self.body_scale(body), offset, near, touch.tanh()], dim=-1)
+        return torch.cat([self.body_scale(body), offset, near, touch], dim=-1)

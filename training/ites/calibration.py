@@ -30,7 +30,8 @@ def play_recklessly(task: Task, agent: Agent, seeds: Sequence[int]) -> Episodes:
         body, pose, goal, view = agent.senses(observation)
         scene = agent.cost_model.read(view)
         subgoal = frames.shorten(frames.to_local(pose, goal), agent.farthest)
-        steered = agent.low(agent.low_state(scene, body, torch.zeros_like(pose), subgoal))
+        touch = agent.touch(scene, torch.zeros_like(pose))
+        steered = agent.low(agent.low_state(body, touch, subgoal))
         noise = hold_random_actions(noise, agent.settings.random_hold)
         actions = torch.where(at_random, noise, steered) * agent.saturation
         outcome = arena.step(actions)

@@ -45,12 +45,12 @@ class ITESExplorer:
             self._segment["subgoal"][rows] = frames.to_world(now.pose[rows], better)
             self._segment["intervened"][rows] = 1
             self._new_goal.zero_()
-        state = agent.low_state(self._scene, now.body, torch.zeros_like(now.pose), self._subgoal())
+        state = agent.low_state(now.body, self._touch, self._subgoal())
         self._action = self._learner.low.policy.explore(state)
         return self._action * agent.saturation
 
     def record(self, outcome: Outcome) -> None:
-        before, scene, subgoal = self._now, self._scene, self._subgoal()
+        before, scene, touch, subgoal = self._now, self._scene, self._touch, self._subgoal()
         self._look(outcome.observation)
         now = self._now
         self._trail.append((now.pose, now.view, outcome.unsafe))
@@ -58,8 +58,9 @@ class ITESExplorer:
         standing = self._agent.senses.upright(before.body)
         step = {"body": before.body, "view": before.view, "scene": scene, "subgoal": subgoal}
         step |= {"action": self._action, "next_body": now.body}
+        step |= {"touch": touch, "next_touch": self._touch}
         step["motion"] = frames.motion_between(before.pose, now.pose)
-        self._learner.steps.add(**{name: rows[standing] for name, rows in step.items()})
+        self._learner.steps.add(standing, **step)
         if not self._random:
             self._extend_segment(outcome, (now.goal != before.goal).any(dim=-1), standing)
 
@@ -72,6 +73,7 @@ class ITESExplorer:
     def _look(self, observation: dict[str, Tensor]) -> None:
         self._now = self._agent.senses(observation)
         self._scene = self._agent.cost_model.read(self._now.view)
+        self._touch = self._agent.touch(self._scene, torch.zeros_like(self._now.pose))
 
     def _subgoal(self) -> Tensor:
         """The subgoal transition: its place in the world stays put while the robot moves."""
@@ -95,15 +97,18 @@ class ITESExplorer:
         }
 
     def _extend_segment(self, outcome: Outcome, new_goal: Tensor, standing: Tensor) -> None:
-        segment, fresh = self._segment, self._new_segment()
+        segment = self._segment
         segment["reward"] += outcome.reward[:, None]
         segment["cost"] += outcome.cost[:, None]
         segment["decisions"] += 1
         self._new_goal |= new_goal
         # As in serving, a new goal cuts the subgoal short.
         over = new_goal | (segment["decisions"][:, 0] >= self._agent.settings.subgoal_period)
+        if not over.any():
+            return
+        fresh = self._new_segment()
         whole = segment | {"next_state": fresh["state"], "next_place": fresh["pose"][:, :2]}
-        self._learner.segments.add(**{name: rows[over & standing] for name, rows in whole.items()})
+        self._learner.segments.add(over & standing, **whole)
         self._segment = {
             name: torch.where(over[:, None], fresh[name], rows) for name, rows in segment.items()
         }

@@ -44,7 +44,7 @@ class Imagination(nn.Module):
             offset = torch.where(
                 brakes, -_BRAKING_SECONDS * velocity, frames.to_local(pose, subgoals)
             )
-            action = agent.low(agent.low_state(scene, mean_body, pose, offset))
+            action = agent.low(agent.low_state(mean_body, agent.touch(scene, pose), offset))
             # The low level never quite holds still, so a robot that nearly does is left alone.
             action = torch.where(
                 brakes & (frames.length(velocity) < rest_speed), agent.rest, action

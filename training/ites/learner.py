@@ -17,7 +17,7 @@ from training.ites.hindsight import other_goals, other_subgoals
 from training.ites.losses import imagination_loss, subgoal_loss
 from training.ites.world_model import WorldModelLearner
 from training.learner import Learner
-from training.replay import Replay
+from training.replay import Batch, Replay
 
 
 class ITESLearner(Learner):
@@ -36,12 +36,14 @@ class ITESLearner(Learner):
         self.register_buffer("guarded", torch.tensor(False))
         self._cost_error: Tensor | None = None
 
-        # A row keeps the scene as it was read at the time: reading costs more than an update.
+        # A row keeps the scene and touch that it had at the time: they cost more than an update.
         body, scene, high = agent.senses.body_size, agent.cost_model.scene_size, agent.high.inputs
+        touch = len(agent.low_feelers)
         self.steps = Replay(
             settings.low.replay_size,
             {"body": body, "view": agent.senses.view_size, "scene": scene, "subgoal": 2}
-            | {"action": agent.low.actions, "motion": 3, "next_body": body},
+            | {"action": agent.low.actions, "motion": 3, "next_body": body}
+            | {"touch": touch, "next_touch": touch},
         )
         self.segments = Replay(
             settings.high.replay_size,
@@ -67,9 +69,8 @@ class ITESLearner(Learner):
         self.agent.body_scale.fit(steps["body"])
         self.world_model.fit(steps, pretrain=True)
         self.cost_model.pretrain()
-        with torch.no_grad():
-            for view, scene in zip(*(steps[c].split(1024) for c in ("view", "scene")), strict=True):
-                scene.copy_(self.agent.cost_model.read(view))
+        for start in range(0, len(self.steps), 1024):
+            self._read_again({name: rows[start : start + 1024] for name, rows in steps.items()})
         self.losses["adjacency"] = self.adjacency.fit()
 
     def updates(self) -> Iterator[tuple[float, Callable[[], None]]]:
@@ -121,9 +122,9 @@ class ITESLearner(Learner):
         with torch.no_grad():
             subgoal = other_subgoals(agent) if settings.relabel else batch["subgoal"]
             scene, motion = batch["scene"], batch["motion"]
-            state = agent.low_state(scene, batch["body"], torch.zeros_like(motion), subgoal)
+            state = agent.low_state(batch["body"], batch["touch"], subgoal)
             remaining = frames.to_local(motion, subgoal)
-            next_state = agent.low_state(scene, batch["next_body"], motion, remaining)
+            next_state = agent.low_state(batch["next_body"], batch["next_touch"], remaining)
             alive = agent.senses.upright(batch["next_body"])[:, None].float()
             # Progress has the same optimum as the paper's negative distance, and smaller values.
             progress = frames.length(subgoal) - frames.length(remaining)
@@ -145,6 +146,14 @@ class ITESLearner(Learner):
 
         transitions = Transitions(state, batch["action"], reward, next_state, alive=alive)
         self.note("low", self.low.update(transitions, penalty))
+
+    @torch.no_grad()
+    def _read_again(self, steps: Batch) -> None:
+        """The warm start's steps were read by a cost model that knew nothing."""
+        agent, motion = self.agent, steps["motion"]
+        scene = steps["scene"].copy_(agent.cost_model.read(steps["view"]))
+        steps["touch"].copy_(agent.touch(scene, torch.zeros_like(motion)))
+        steps["next_touch"].copy_(agent.touch(scene, motion))
 
     def _update_cost(self) -> None:
         self.losses["cost_model"] = self.cost_model.update()

@@ -28,7 +28,7 @@ def imagination_loss(
     for _ in range(steps):
         # The gradient reaches each action through the dynamics, not through later decisions.
         with torch.no_grad():
-            state = agent.low_state(scene, body, pose, frames.to_local(pose, subgoal))
+            state = agent.low_state(body, agent.touch(scene, pose), frames.to_local(pose, subgoal))
         body, pose = agent.world_model(body, pose, agent.low(state))
         path.append(pose[:, :2])
     return _danger(agent, scene, torch.stack(path, dim=1))

@@ -20,7 +20,8 @@ def parts(agent: Agent, episodes: Episodes) -> list[Part]:
 
     def policy(inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
         body, scene = senses.body(inputs), agent.cost_model.read(senses.view(inputs))
-        state = agent.low_state(scene, body, torch.zeros_like(body[:, :3]), inputs["subgoal"])
+        touch = agent.touch(scene, torch.zeros_like(body[:, :3]))
+        state = agent.low_state(body, touch, inputs["subgoal"])
         return agent.low(state) * agent.saturation, agent.propose(scene, body, inputs["goal"])
 
     def world_model(inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:

@@ -14,6 +14,9 @@ from training.ites.settings import GuardSettings, ITESSettings, SafetySettings, 
 from training.ites.world_model import WorldModelSettings
 from training.lagrangian import LagrangianSettings
 
+_ROBOT_SECONDS = 51_200
+"""Of practice, for a robot with a scan."""
+
 _MAZE = ITESSettings(
     total_steps=960_000,
     warm_start_steps=32_000,
@@ -177,7 +180,8 @@ _PAPER_MAZE = replace(
 
 
 def preset(task: Task, name: str) -> ITESSettings:
-    with_scan, in_maze = {"default": (ITESSettings(), _MAZE), "paper": (_PAPER, _PAPER_MAZE)}[name]
+    default = ITESSettings(total_steps=round(_ROBOT_SECONDS / task.step_seconds))
+    with_scan, in_maze = {"default": (default, _MAZE), "paper": (_PAPER, _PAPER_MAZE)}[name]
     return with_scan if task.roles.scan else in_maze
 
 
