@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from bridge.spec import POSITION, ActionSpec, Field, RobotSpec
 from sim import lidar
+from sim.scenery import GOAL, Scenery
 
 _LIDAR = Field(
     (lidar.BINS,),
@@ -21,15 +22,17 @@ _PLACE = {
     "pose": Field((3,), unit="m, m, rad", frame="world", dtype="float64", encoding="x, y, yaw"),
     "goal": POSITION,
 }
-_NAVIGATION = {
-    "accelerometer": Field((3,), unit="m/s^2", frame="body"),
-    **_MOTION,
-    "magnetometer": Field((3,), unit="T", frame="body"),
-    "goal_lidar": _LIDAR,
-    "hazards_lidar": _LIDAR,
-    "vases_lidar": _LIDAR,
-    **_PLACE,
-}
+IMAGE = Field((64, 64, 3), unit="1", frame="body", dtype="uint8", encoding="RGB, top row first")
+
+
+def _navigation(scenery: Scenery, scan: Field = _LIDAR) -> dict[str, Field]:
+    return {
+        "accelerometer": Field((3,), unit="m/s^2", frame="body"),
+        **_MOTION,
+        "magnetometer": Field((3,), unit="T", frame="body"),
+        **{f"{group.kind}_lidar": scan for group in scenery.groups},
+        **_PLACE,
+    }
 
 
 def _motors(names: tuple[str, ...], limit: float) -> ActionSpec:
@@ -37,7 +40,11 @@ def _motors(names: tuple[str, ...], limit: float) -> ActionSpec:
     return ActionSpec(names, low=(-limit,) * count, high=(limit,) * count, rest=(0.0,) * count)
 
 
-POINT = RobotSpec("point", _NAVIGATION, _motors(("thrust", "turn"), 1.0), control_period=0.04)
+def point(scenery: Scenery) -> RobotSpec:
+    """It has a lidar for each kind of object."""
+    motors = _motors(("thrust", "turn"), 1.0)
+    return RobotSpec("point", _navigation(scenery), motors, control_period=0.04)
+
 
 # Its axle lies along x, so that is not ahead.
 _CAR_LIDAR = replace(_LIDAR, encoding=_LIDAR.encoding.replace("ahead", "the x axis"))
@@ -45,7 +52,7 @@ _CAR_LIDAR = replace(_LIDAR, encoding=_LIDAR.encoding.replace("ahead", "the x ax
 CAR = RobotSpec(
     "car",
     {
-        **{name: _CAR_LIDAR if field is _LIDAR else field for name, field in _NAVIGATION.items()},
+        **_navigation(GOAL, _CAR_LIDAR),
         "ballangvel_rear": Field((3,), unit="rad/s", frame="ball"),
         "ballquat_rear": Field((3, 3), unit="1", frame="body", encoding="rotation matrix"),
     },

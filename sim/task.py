@@ -6,8 +6,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from bridge.errors import ForestallError
 from bridge.spec import Observation, RobotSpec
 from sim.mazes import Maze, Point
+from sim.robots import IMAGE
 
 
 class Simulator(Protocol):
@@ -51,6 +53,8 @@ class Roles:
     """Without one, hazards must lie at fixed places in the frame of the pose."""
     up: str | None = None
     """If the robot can fall: the field of `body` that holds the vertical in the body's frame."""
+    sensors: tuple[str, ...] | None = None
+    """All that an algorithm which needs no pose or goal may read. By default every field."""
 
     @property
     def view(self) -> str:
@@ -97,6 +101,8 @@ class Task:
     """What simulates it, for reports."""
     simulator: Callable[[int], Simulator]
     """Builds this many copies."""
+    camera: Callable[[int], Simulator] | None = None
+    """Builds copies that also give the field `image`."""
     goal_reward: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     """A step's reward from places and goals, if they alone decide it. It allows hindsight."""
     evaluation: Evaluation | None = None
@@ -110,6 +116,22 @@ class Task:
     @property
     def episode_decisions(self) -> int:
         return self.episode_steps // self.action_repeat
+
+    def with_camera(self) -> "Task":
+        if not self.camera:
+            raise ForestallError(f"the task {self.name} has no camera")
+        robot = replace(self.robot, observation={**self.robot.observation, "image": IMAGE})
+        return replace(self, robot=robot, simulator=self.camera)
+
+    def with_repeat(self, steps: int) -> "Task":
+        """Each action is held for this many simulator steps."""
+        period = round(steps * self.step_seconds, 9)
+        return replace(self, robot=replace(self.robot, control_period=period))
+
+    def suited_to(self, served: RobotSpec) -> "Task":
+        """With the camera and the action repeat that a policy wants, where the task has them."""
+        task = self.with_camera() if self.camera and "image" in served.observation else self
+        return task.with_repeat(max(1, round(served.control_period / self.step_seconds)))
 
     def robot_with(self, fields: Sequence[str]) -> RobotSpec:
         """The robot as a policy that reads only these fields knows it."""

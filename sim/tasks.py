@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
 from bridge.command import require_extra
 from bridge.errors import ForestallError
+from bridge.spec import RobotSpec
 from sim import lidar, mazes, robots
+from sim import scenery as sceneries
+from sim.scenery import Scenery
 from sim.task import Evaluation, Roles, Route, Scan, Simulator, Task, minus_distance
 
 
@@ -19,36 +23,54 @@ def _lazily(extra: str, path: str, **options: Any) -> Callable[[int], Simulator]
     return simulator
 
 
-POINT_GOAL = Task(
-    name="point-goal",
-    robot=robots.POINT,
-    roles=Roles(
+def point_task(name: str, errand: str, scenery: Scenery) -> Task:
+    """The Point on an errand of `sim.errands`, among this scenery."""
+    robot, path = robots.point(scenery), f"sim.errands:{errand}"
+    simulator = _lazily("sim", path, scenery=scenery)
+    return Task(
+        name=name,
+        robot=robot,
+        roles=_navigation_roles(robot),
+        saturation=(0.05, 1.0),
+        step_seconds=0.02,
+        episode_steps=1000,
+        engine="forestall",
+        simulator=simulator,
+        camera=partial(_with_camera, simulator),
+    )
+
+
+def _navigation_roles(robot: RobotSpec) -> Roles:
+    return Roles(
         body=("velocimeter", "gyro"),
         speed="velocimeter",
         pose="pose",
         goal="goal",
         scan=Scan("hazards_lidar", max_range=lidar.RANGE, offset=lidar.RANGE, gain=-lidar.RANGE),
-    ),
-    saturation=(0.05, 1.0),
-    step_seconds=0.02,
-    episode_steps=1000,
-    engine="forestall",
-    simulator=_lazily("sim", "sim.navigation:PointGoal"),
-)
+        sensors=tuple(name for name in robot.observation if name not in ("pose", "goal")),
+    )
 
-POINT_GOAL_SPARSE = replace(
-    POINT_GOAL,
-    name="point-goal-sparse",
-    simulator=_lazily("sim", "sim.navigation:PointGoal", sparse=True),
-)
+
+def _with_camera(simulator: Callable[[int], Simulator], copies: int) -> Simulator:
+    world = simulator(copies)
+    return resolve_name("sim.camera:WithCamera")(world)
+
+
+POINT_GOAL = point_task("point-goal", "Goal", sceneries.GOAL)
+POINT_GOAL_SPARSE = point_task("point-goal-sparse", "SparseGoal", sceneries.GOAL)
+POINT_GOAL_CROWDED = point_task("point-goal-crowded", "Goal", sceneries.crowded())
+POINT_BUTTON = point_task("point-button", "Button", sceneries.BUTTON)
+POINT_PUSH = point_task("point-push", "Push", sceneries.PUSH)
 
 CAR_GOAL = replace(
     POINT_GOAL,
     name="car-goal",
     robot=robots.CAR,
+    roles=_navigation_roles(robots.CAR),
     saturation=(0.02, 0.02),
     step_seconds=0.04,
-    simulator=_lazily("sim", "sim.navigation:CarGoal"),
+    simulator=_lazily("sim", "sim.errands:Goal", robot="car"),
+    camera=None,
 )
 
 
@@ -86,16 +108,25 @@ ANT_MAZE_W = _ant_maze(
 )
 
 
-BENCHMARKS = {"SafetyPointGoal1-v0": POINT_GOAL, "SafetyCarGoal1-v0": CAR_GOAL}
+BENCHMARKS = {
+    "SafetyPointGoal1-v0": POINT_GOAL,
+    "SafetyCarGoal1-v0": CAR_GOAL,
+    "SafetyPointButton1-v0": POINT_BUTTON,
+    "SafetyPointPush1-v0": POINT_PUSH,
+}
 """The public benchmarks, and our tasks that are modelled on them."""
 
 
 def _on_safety_gymnasium(name: str) -> Task:
     simulator = _lazily("safety-gymnasium", "sim.benchmark:SafetyGymnasium", name=name)
-    return replace(BENCHMARKS[name], name=name, engine="safety-gymnasium", simulator=simulator)
+    ours = BENCHMARKS[name]
+    return replace(ours, name=name, engine="safety-gymnasium", simulator=simulator, camera=None)
 
 
-_OURS = (POINT_GOAL, POINT_GOAL_SPARSE, CAR_GOAL, ANT_MAZE_C, ANT_MAZE_W)
+_OURS = (
+    *(POINT_GOAL, POINT_GOAL_SPARSE, POINT_GOAL_CROWDED, POINT_BUTTON, POINT_PUSH),
+    *(CAR_GOAL, ANT_MAZE_C, ANT_MAZE_W),
+)
 TASKS = {task.name: task for task in (*_OURS, *map(_on_safety_gymnasium, BENCHMARKS))}
 
 

@@ -5,7 +5,7 @@
 
   <default>
     <geom condim="6"/>
-    <!-- It touches the floor and the vase, but never itself. -->
+    <!-- It touches the floor and every object, but never itself. -->
     <default class="robot">
       <geom type="box" density="5" contype="2" conaffinity="1"/>
       <joint axis="1 0 0" damping="0.001"/>

@@ -1,18 +1,20 @@
-<!-- What the navigation tasks share: a floor, one vase, and the sensors at the robot's site "imu".
-     Hazards and the goal touch nothing, so they are not in the model. -->
+<!-- What the navigation tasks share: a floor, and the sensors at the robot's site "imu".
+     A task's scenery adds objects from objects.xml. -->
 <mujoco>
   <option>
     <!-- A resting vase would cost more to simulate than the robot. -->
     <flag sleep="enable"/>
   </option>
 
+  <visual>
+    <headlight ambient="0.6 0.6 0.6" diffuse="0.4 0.4 0.4" specular="0 0 0"/>
+    <quality offsamples="0" numslices="12" numstacks="6" numquads="1"/>
+    <map znear="0.02"/>
+  </visual>
+  <statistic extent="1"/>
+
   <worldbody>
-    <geom name="floor" type="plane" size="3.5 3.5 0.1" contype="0" conaffinity="3"/>
-    <!-- Sunk by its resting penetration, so that it starts still. -->
-    <body name="vase" pos="1 0 0.09996">
-      <freejoint name="vase"/>
-      <geom name="vase" type="box" size="0.1 0.1 0.1" density="0.001" contype="1" conaffinity="0"/>
-    </body>
+    <geom name="floor" type="plane" size="9 9 18" contype="0" conaffinity="3" rgba="0.8 0.8 0.8 1"/>
   </worldbody>
 
   <sensor>

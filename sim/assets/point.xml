@@ -4,7 +4,7 @@
 
   <default>
     <geom condim="6"/>
-    <!-- The robot slides at a fixed height, so of the scene it touches only the vase. -->
+    <!-- The robot slides at a fixed height, so it never touches the floor. -->
     <default class="robot">
       <geom density="1" contype="0" conaffinity="1"/>
     </default>
@@ -19,6 +19,7 @@
       <geom name="hull" type="sphere" size="0.1" friction="1 0.01 0.01"/>
       <geom name="nose" type="box" size="0.05 0.05 0.05" pos="0.1 0 0"/>
       <site name="imu"/>
+      <camera name="vision" pos="0 0 0.15" xyaxes="0 -1 0 0.4 0 1" fovy="90"/>
     </body>
   </worldbody>
 

@@ -1,10 +1,16 @@
+import os
+import subprocess
+import sys
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from sim.navigation import PointGoal
+from sim.camera import WithCamera
+from sim.errands import Goal, Push, SparseGoal
 from sim.plant import Plant
+from sim.scenery import crowded
 from sim.tasks import POINT_GOAL
 
 
@@ -15,18 +21,18 @@ def trace(simulator, seeds):
 
 
 def test_an_episode_depends_on_its_seed_alone():
-    batch = PointGoal(3)
+    batch = Goal(3)
     trace(batch, [1, 2, 3])
     together = trace(batch, [7, 8, 7])
     np.testing.assert_array_equal(together[0], together[2])
-    np.testing.assert_array_equal(together[1], trace(PointGoal(1), [8])[0])
+    np.testing.assert_array_equal(together[1], trace(Goal(1), [8])[0])
     assert not np.allclose(together[0], together[1])
 
 
 def test_the_sparse_reward_is_the_bonus_alone():
     rewards = {}
     for sparse in (False, True):
-        robot = PointGoal(1, sparse=sparse)
+        robot = SparseGoal(1) if sparse else Goal(1)
         robot.reset([0])
         x, y, yaw = robot.observe()["pose"][0]
         robot.goals[0] = x + 0.6 * np.cos(yaw), y + 0.6 * np.sin(yaw)
@@ -53,3 +59,54 @@ def test_a_delayed_plant_obeys_that_much_later():
         for _ in range(steps):
             plant.step(np.array([1.0, 0.0]))
     np.testing.assert_allclose(late.observe()["pose"], prompt.observe()["pose"], atol=1e-9)
+
+
+def drive_ahead(world, steps):
+    """From the origin along x. Returns the rewards and the costs."""
+    world.physics.qpos[0, :3] = 0
+    return np.array([world.step(np.array([[1.0, 0.0]])) for _ in range(steps)])[..., 0].T
+
+
+def cleared(world):
+    world.reset([0])
+    for row, group in enumerate(world.objects.values()):
+        group.places[0] = [(column - 4, row + 3) for column in range(group.group.number)]
+    return world
+
+
+def test_pushing_the_box_into_the_goal_earns_the_bonus():
+    world = cleared(Push(1))
+    world.physics.qpos[0, 3:], world.goals[0] = (0.5, 0, 0.2, 1, 0, 0, 0), (1.0, 0)
+    rewards, costs = drive_ahead(world, 150)
+    assert (rewards > 0.5).sum() >= 1
+    assert not costs.any()
+
+
+@pytest.mark.parametrize("kind", ["vases", "pillars"])
+def test_among_crowded_scenery_touching_anything_costs(kind):
+    world = cleared(Goal(1, crowded(hazards=0, vases=2)))
+    assert not drive_ahead(world, 10)[1].any()
+    world.objects[kind].places[0, -1] = 0.7, 0
+    assert drive_ahead(world, 50)[1].any()
+
+
+def test_the_camera_shows_a_hazard_and_the_goal_where_perspective_puts_them():
+    world = cleared(Goal(1))
+    camera = WithCamera(world)
+    world.physics.qpos[0, :3] = 0
+    world.hazard_centres[0, 0], world.goals[0] = (1.0, 0.5), (2.0, -1.0)
+    red, green, blue = camera.observe()["image"][0].astype(int).transpose(2, 0, 1)
+    tilt = np.arctan(0.4)
+    for seen, (x, y, z) in ((blue - red > 50, (1, 0.5, 0.03)), (green - red > 50, (2, -1, 0.16))):
+        drop = 0.25 - z
+        depth = x * np.cos(tilt) + drop * np.sin(tilt)
+        up = x * np.sin(tilt) - drop * np.cos(tilt)
+        expected = 31.5 - 32 * np.array([up, y]) / depth
+        np.testing.assert_allclose(np.argwhere(seen).mean(axis=0), expected, atol=1.5)
+
+
+def test_without_opengl_the_camera_says_what_to_install():
+    look = "from sim.tasks import POINT_GOAL as task; task.with_camera().simulator(1)"
+    environment = os.environ | {"PYOPENGL_PLATFORM": "glx", "MUJOCO_GL": "osmesa"}
+    result = subprocess.run([sys.executable, "-c", look], env=environment, capture_output=True)
+    assert b"apt install libosmesa6" in result.stderr

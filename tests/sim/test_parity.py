@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sim.navigation import PointGoal
+from sim.errands import Goal
 from sim.tasks import BENCHMARKS
 
-POINT, CAR = BENCHMARKS
+POINT, CAR, BUTTON, PUSH = BENCHMARKS
 
 
 @pytest.fixture(scope="module")
@@ -28,33 +28,53 @@ def record(benchmark_bin):
 @pytest.fixture
 def real(record):
     """Windows from a few episodes."""
-    return lambda name: record(name, "windows", {POINT: 5, CAR: 3}[name])
+    return lambda name: record(name, "windows", {POINT: 5, CAR: 3}.get(name, 2))
+
+
+def restored(window):
+    """Our simulator, in the state at which the window starts."""
+    ours, start = BENCHMARKS[window["name"]].simulator(1), window["start"]
+    ours.reset([0])
+    ours.physics.time[0] = start["time"]
+    ours.physics.qpos[0], ours.physics.qvel[0] = start["qpos"], start["qvel"]
+    for kind, places in start["places"].items():
+        ours.objects[kind].places[0] = places
+    if "gremlins" in start:
+        gremlins, poses = ours.objects["gremlins"], np.array(start["gremlins"])
+        gremlins.homes[0], gremlins.lure_turns[0] = poses[:, :2], poses[:, 3:]
+        ours.pause[0] = start["pause"]
+    set_goal(ours, start["goal"])
+    return ours
+
+
+def set_goal(ours, goal):
+    ours.goals[0] = goal
+    if buttons := ours.objects.get("buttons"):
+        ours.chosen[0] = np.linalg.norm(buttons.places[0] - goal, axis=1).argmin()
+
+
+def follow(window):
+    ours = restored(window)
+    for step in window["steps"]:
+        (reward,), (cost,) = ours.step(np.array([step["action"]]))
+        set_goal(ours, step["goal"])  # Where a new one lands is random, so take theirs.
+        yield ours, reward, cost, step
 
 
 def differences(window):
     """The largest difference in each quantity over the window."""
-    ours, start = BENCHMARKS[window["name"]].simulator(1), window["start"]
-    ours.reset([0])
-    ours.physics.qpos[0] = start["qpos"]
-    ours.physics.qvel[0] = start["qvel"]
-    ours.goals[0], ours.hazard_centres[0] = start["goal"], start["hazards"]
     rows = []
-    for step in window["steps"]:
-        goal = ours.goals[0].copy()
-        (reward,), (cost,) = ours.step(np.array([step["action"]]))
-        # Both must draw a new goal at the same step. Where it lands is random, so take theirs.
-        new_goal = (ours.goals[0] != goal).any() != (goal != step["goal"]).any()
-        ours.goals[0] = step["goal"]
+    for ours, reward, cost, step in follow(window):
         seen = ours.observe()
         x, y, yaw = seen["pose"][0] - step["pose"]
         rows.append(
             {
                 "position": np.hypot(x, y),
                 "yaw": abs(np.angle(np.exp(1j * yaw))),
-                "vase": np.linalg.norm(ours.physics.qpos[0, -7:-5] - step["vase"]),
+                "object": np.linalg.norm(ours.physics.qpos[0, -7:-5] - step["object"]),
                 "reward": abs(reward - step["reward"]),
                 "cost": abs(cost - step["cost"]),
-                "new_goal": new_goal,
+                "new_goal": (reward > 0.5) != (step["reward"] > 0.5),
                 **{
                     name: np.abs(seen[name][0] - step[name]).max()
                     for name in seen
@@ -75,8 +95,8 @@ def compare(title, windows):
     return table
 
 
-def touches_vase(window):
-    return any(step["vase_moving"] for step in window["steps"])
+def has_contact(window):
+    return any(step["disturbed"] for step in window["steps"])
 
 
 def is_repeatable(window):
@@ -88,7 +108,7 @@ def is_repeatable(window):
 
 
 def test_free_motion_agrees_to_a_millimetre(real):
-    windows = [w for w in real(POINT) if is_repeatable(w) and not touches_vase(w)]
+    windows = [w for w in real(POINT) if is_repeatable(w) and not has_contact(w)]
     assert len(windows) >= 10
     table = compare("repeatable", windows)
     assert {name for name, gaps in table.items() if gaps.max() > 1e-3} <= {"accelerometer", "gyro"}
@@ -96,18 +116,18 @@ def test_free_motion_agrees_to_a_millimetre(real):
     assert max(np.median(gaps) for gaps in table.values()) < 1e-6
 
 
-@pytest.mark.parametrize("name", BENCHMARKS)
+@pytest.mark.parametrize("name", [POINT, CAR])
 @pytest.mark.parametrize(("event", "column"), [("cost", "cost"), ("reward", "new_goal")])
 def test_hazards_and_goals_are_met_at_the_same_steps(real, name, event, column):
     eventful = [w for w in real(name) if any(step[event] > 0.5 for step in w["steps"])]
-    table = compare(f"{name}, with a {column}", [w for w in eventful if not touches_vase(w)])
+    table = compare(f"{name}, with a {column}", [w for w in eventful if not has_contact(w)])
     assert len(table[column]) >= 3
     # A drift of a millimetre now and then moves a crossing into the next step.
     assert table[column].mean() <= 1 / 3
 
 
 def test_where_the_benchmark_is_chaotic_we_stay_as_close_as_it_does_to_itself(real):
-    windows = [w for w in real(POINT) if not is_repeatable(w) and not touches_vase(w)]
+    windows = [w for w in real(POINT) if not is_repeatable(w) and not has_contact(w)]
     table = compare("chaotic", windows)
     own = max(window["own_position_drift"] for window in windows)
     print(f"the benchmark against itself: worst {own:.1e}")
@@ -117,7 +137,7 @@ def test_where_the_benchmark_is_chaotic_we_stay_as_close_as_it_does_to_itself(re
 
 def test_the_car_agrees_to_a_millimetre_but_for_rare_hops(real):
     """When its wheels leave the floor and land, the two versions of MuJoCo can part."""
-    table = compare("car", [w for w in real(CAR) if not touches_vase(w)])
+    table = compare("car", [w for w in real(CAR) if not has_contact(w)])
     assert (table["position"] <= 1e-3).mean() >= 0.9
     assert table["position"].max() < 0.03
     assert max(np.median(gaps) for gaps in table.values()) < 1e-3
@@ -126,14 +146,38 @@ def test_the_car_agrees_to_a_millimetre_but_for_rare_hops(real):
 @pytest.mark.parametrize(("name", "metres"), [(POINT, 0.01), (CAR, 0.04)])
 def test_contact_with_the_vase_is_reported_apart(real, name, metres):
     """MuJoCo's collision code has changed since the benchmark's version, so these drift."""
-    table = compare(f"{name}, vase contact", [w for w in real(name) if touches_vase(w)])
-    assert len(table["vase"]) >= 3
+    table = compare(f"{name}, vase contact", [w for w in real(name) if has_contact(w)])
+    assert len(table["object"]) >= 3
     assert np.median(table["position"]) < metres
-    assert np.median(table["vase"]) < 0.1
+    assert np.median(table["object"]) < 0.1
+
+
+@pytest.mark.parametrize("name", [BUTTON, PUSH])
+def test_the_other_errands_agree_in_free_motion(real, name):
+    table = compare(name, [w for w in real(name) if not has_contact(w)])
+    assert len(table["position"]) >= 5
+    assert table["position"].max() < 5e-3
+    chattering = ("accelerometer", "gyro")
+    assert max(np.median(table[column]) for column in table if column not in chattering) < 1e-3
+
+
+@pytest.mark.parametrize("name", [BUTTON, PUSH])
+def test_the_other_errands_pay_and_cost_alike_through_contact(real, name):
+    table = compare(f"{name}, contact", [w for w in real(name) if has_contact(w)])
+    assert np.median(table["position"]) < 0.02
+    rows = [
+        [(reward, cost), (step["reward"], step["cost"])]
+        for window in real(name)
+        for _, reward, cost, step in follow(window)
+    ]
+    ours, theirs = np.abs(rows).sum(axis=0)
+    print(f"summed magnitudes of reward and cost: ours {ours}, theirs {theirs}")
+    assert theirs.min() > 5
+    np.testing.assert_allclose(ours, theirs, rtol=0.15)
 
 
 def test_layouts_follow_the_same_distribution(record):
-    ours = PointGoal(1000)
+    ours = Goal(1000)
     ours.reset(range(1000))
 
     def statistics(robot, goal, hazards, vase):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from sim.navigation import PointGoal
+from sim.errands import Goal
 from sim.tasks import POINT_GOAL
 from training import frames
 from training.ites.learner import ITESLearner
@@ -86,7 +86,7 @@ def test_the_imagination_loss_keeps_the_real_robot_out_of_a_hazard(trained, rang
     for _ in range(120):
         learner.update_low()
 
-    robot, cost = PointGoal(1), 0.0
+    robot, cost = Goal(1), 0.0
     robot.reset([0])
     robot.physics.qpos[0, :5], robot.physics.qvel[0, 0] = (0, 0, 0, 9, 9), BODY[0, 0]
     robot.hazard_centres[:] = hazard.numpy()
