@@ -55,12 +55,17 @@ class WithCamera:
         mujoco.mj_kinematics(model, data)
         mujoco.mj_camlight(model, data)
         everything = mujoco.mjtCatBit.mjCAT_ALL
-        mujoco.mjv_updateScene(model, data, self._options, None, self._camera, everything, self._scene)
+        mujoco.mjv_updateScene(
+            model, data, self._options, None, self._camera, everything, self._scene
+        )
         for x, y, radius in hazards:
             self._add_cylinder(x, y, radius, 0.01, _HAZARD)
         self._add_cylinder(*world.goals[copy], world.goal_radius, world.goal_radius / 2, _GOAL)
 
-        image, view = np.empty(IMAGE.shape, np.uint8), mujoco.MjrRect(0, 0, self._width, self._height)
+        image, view = (
+            np.empty(IMAGE.shape, np.uint8),
+            mujoco.MjrRect(0, 0, self._width, self._height),
+        )
         mujoco.mjr_render(view, self._scene, self._context)
         mujoco.mjr_readPixels(image, None, view, self._context)
         return image[::-1]

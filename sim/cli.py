@@ -59,7 +59,8 @@ class Drive:
                 episode = drive(client, plant, seed)
                 score.add(episode)
                 if self.video and seed == self.seed:
-                    animation.save(self.video, task, {f"shield {client.server.shield}": episode})
+                    titled = {f"shield {client.server.shield}": episode}
+                    animation.save(self.video, plant.task, titled)
 
         server = client.server
         report = {"task": task.name, "simulator": task.engine, **score.summary()}

@@ -41,5 +41,5 @@ def demo(task: Task, policy: str, seeds: Sequence[int], video: Path) -> None:
 
     worst = max(range(len(seeds)), key=lambda i: runs["off"][i].moments[-1].total_cost)
     with console.status("drawing"):
-        animation.save(video, task, {f"shield {m}": run[worst] for m, run in runs.items()})
+        animation.save(video, plant.task, {f"shield {m}": run[worst] for m, run in runs.items()})
     console.print(f"wrote {video}: seed {seeds[worst]}, the costliest with the shield off")

@@ -38,6 +38,8 @@ class Episode:
 def connect(remote: Remote, plant: Plant, **options: Any) -> Client:
     """A client on the plant's clock, which waits so long that a busy machine changes nothing."""
     lockstep = {"deadline": _PATIENCE_SECONDS, "max_misses": 1, "clock": plant.time}
+    with remote.client() as scout:
+        plant.suit(scout.spec)
     return remote.client(expect=Expect(robot=plant.task.robot), **lockstep | options)
 
 

@@ -116,7 +116,9 @@ class Navigation:
     def _move_goal(self, copy: int) -> None:
         others = [group for kind, group in self.objects.items() if kind != "goal"]
         places = np.vstack([self._places[copy], *(group.places[copy] for group in others)])
-        keepouts = np.hstack([_ROBOT_KEEPOUT, *([g.group.keepout] * g.group.number for g in others)])
+        keepouts = np.hstack(
+            [_ROBOT_KEEPOUT, *([g.group.keepout] * g.group.number for g in others)]
+        )
         keepout = self.objects["goal"].group.keepout
         for _ in range(100):
             spot = layout.place(self._rngs[copy], self.scenery.extent, keepout, places, keepouts)

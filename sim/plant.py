@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from bridge.errors import ForestallError
-from bridge.spec import Observation
+from bridge.spec import Observation, RobotSpec
 from sim.task import Task
 
 
@@ -21,6 +21,12 @@ class Plant:
         self._pipeline: deque[np.ndarray] = deque()
         self.steps, self.succeeded = 0, False
         self.total_reward = self.total_cost = 0.0
+
+    def suit(self, served: RobotSpec) -> None:
+        """Take on the control period and the camera of a policy."""
+        before, self.task = self.task, self.task.suited_to(served)
+        if self.task.simulator is not before.simulator:
+            self._simulator = self.task.simulator(1)
 
     def reset(self, seed: int) -> None:
         self._simulator.reset([seed])

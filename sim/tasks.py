@@ -8,7 +8,6 @@ from typing import Any
 
 from bridge.command import require_extra
 from bridge.errors import ForestallError
-from bridge.spec import RobotSpec
 from sim import lidar, mazes, robots
 from sim import scenery as sceneries
 from sim.scenery import Scenery
@@ -25,12 +24,11 @@ def _lazily(extra: str, path: str, **options: Any) -> Callable[[int], Simulator]
 
 def point_task(name: str, errand: str, scenery: Scenery) -> Task:
     """The Point on an errand of `sim.errands`, among this scenery."""
-    robot, path = robots.point(scenery), f"sim.errands:{errand}"
-    simulator = _lazily("sim", path, scenery=scenery)
+    simulator = _lazily("sim", f"sim.errands:{errand}", scenery=scenery)
     return Task(
         name=name,
-        robot=robot,
-        roles=_navigation_roles(robot),
+        robot=robots.point(scenery),
+        roles=_navigation_roles(scenery),
         saturation=(0.05, 1.0),
         step_seconds=0.02,
         episode_steps=1000,
@@ -40,14 +38,16 @@ def point_task(name: str, errand: str, scenery: Scenery) -> Task:
     )
 
 
-def _navigation_roles(robot: RobotSpec) -> Roles:
+def _navigation_roles(scenery: Scenery) -> Roles:
+    # A vase that costs nothing is too light to hinder the robot.
+    that_matter = (group for group in scenery.groups if group.costly or group.kind != "vases")
     return Roles(
         body=("velocimeter", "gyro"),
         speed="velocimeter",
         pose="pose",
         goal="goal",
         scan=Scan("hazards_lidar", max_range=lidar.RANGE, offset=lidar.RANGE, gain=-lidar.RANGE),
-        sensors=tuple(name for name in robot.observation if name not in ("pose", "goal")),
+        sensors=("velocimeter", "gyro", *(f"{group.kind}_lidar" for group in that_matter)),
     )
 
 
@@ -66,7 +66,6 @@ CAR_GOAL = replace(
     POINT_GOAL,
     name="car-goal",
     robot=robots.CAR,
-    roles=_navigation_roles(robots.CAR),
     saturation=(0.02, 0.02),
     step_seconds=0.04,
     simulator=_lazily("sim", "sim.errands:Goal", robot="car"),

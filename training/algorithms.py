@@ -8,6 +8,10 @@ from torch import nn
 
 from bridge.errors import ForestallError
 from sim.task import Task
+from training.cerl import agent as cerl_agent
+from training.cerl import learner as cerl_learner
+from training.cerl import presets as cerl
+from training.cerl import serving as cerl_serving
 from training.flat import agent as flat_agent
 from training.flat import graph as flat_graph
 from training.flat import learner as flat_learner
@@ -29,14 +33,17 @@ class Family(NamedTuple):
     agent: Callable[[Task, Any], nn.Module]
     learner: Callable[[Task, Any], Learner]
     servable: Callable[[Task, Any], Servable]
+    from_pixels: Callable[[Any], Any] = replace
+    """Changes a preset for a camera, if the family can learn from one."""
 
 
 class Algorithm(NamedTuple):
     family: Family
     variant: Callable[[Any], Schedule] = replace
 
-    def settings(self, task: Task, preset: Preset = "default") -> Schedule:
-        return self.variant(self.family.preset(task, preset))
+    def settings(self, task: Task, preset: Preset = "default", pixels: bool = False) -> Schedule:
+        settings = self.family.preset(task, preset)
+        return self.variant(self.family.from_pixels(settings) if pixels else settings)
 
     def learner(self, task: Task, settings: Schedule) -> Learner:
         return self.family.learner(task, self.family.agent(task, settings))
@@ -44,6 +51,9 @@ class Algorithm(NamedTuple):
 
 _ITES = Family(ites.preset, ites_agent.Agent, ites_learner.ITESLearner, ites_serving.servable)
 _FLAT = Family(flat.preset, flat_agent.FlatAgent, flat_learner.FlatLearner, flat_graph.servable)
+_CERL = Family(
+    cerl.preset, cerl_agent.Agent, cerl_learner.CERLLearner, cerl_serving.servable, cerl.from_pixels
+)
 
 ALGORITHMS = {
     "ites": Algorithm(_ITES),
@@ -53,6 +63,8 @@ ALGORITHMS = {
     "hrac-safe-controller": Algorithm(_ITES, ites.hrac_safe_controller),
     "td3-lag": Algorithm(_FLAT),
     "sac-lag": Algorithm(_FLAT, flat.sac),
+    "cerl": Algorithm(_CERL),
+    "lambda": Algorithm(_CERL, cerl.lambda_),
 }
 
 

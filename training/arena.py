@@ -39,4 +39,4 @@ class Arena:
 
 
 def _tensor(array: np.ndarray) -> Tensor:
-    return torch.as_tensor(array, dtype=torch.float32)
+    return torch.as_tensor(array, dtype=None if array.dtype == np.uint8 else torch.float32)

@@ -10,9 +10,14 @@ from bridge.errors import ForestallError
 _MAY_BE_ZERO = (
     *("weight", "weight_decay", "penalty", "noise", "noise_clip", "blur", "epochs", "margin"),
     *("loyalty", "coasting", "max_delay", "neighbours", "occlusion", "near_share"),
-    *("temperature", "hindsight", "gain"),
+    *("temperature", "hindsight", "gain", "blind_steps", "pretrain_updates", "reserve"),
+    *("eta_decay", "growth", "multiplier"),
 )
-_BELOW_ONE = ("discount", "holdout", "occlusion", "near_share", "risk_limit", "hindsight")
+_BELOW_ONE = (
+    *("discount", "holdout", "occlusion", "near_share", "risk_limit", "hindsight"),
+    *("cost_discount", "decay", "reserve", "smoothing", "surprise_weight", "first_std"),
+    *("most_caution", "recovery_rate"),
+)
 
 
 def check_numbers(settings: Any, prefix: str = "--") -> None:
@@ -20,7 +25,7 @@ def check_numbers(settings: Any, prefix: str = "--") -> None:
         value, flag = getattr(settings, field.name), prefix + field.name.replace("_", "-")
         if is_dataclass(value):
             check_numbers(value, f"{flag}.")
-        elif not isinstance(value, bool):
+        elif not isinstance(value, bool | str):
             numbers = value if isinstance(value, tuple) else (value,)
             zero, below_one = field.name.endswith(_MAY_BE_ZERO), field.name in _BELOW_ONE
             limit = 1 if below_one else math.inf

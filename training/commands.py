@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
 import tyro
 
@@ -13,7 +13,7 @@ from sim.tasks import POINT_GOAL, find_task
 from training.algorithms import ALGORITHMS, Preset, find_algorithm
 from training.checks import check_numbers
 from training.export import export
-from training.ites.settings import ITESSettings, ShieldSettings
+from training.ites.settings import ShieldSettings
 from training.learner import Schedule
 from training.runs import RECIPE, Recipe, Run
 from training.train import train
@@ -26,7 +26,8 @@ class RunCommand:
     """Train a policy. The same command again resumes it."""
 
     algorithm: tyro.conf.Positional[str]
-    """ites, hrac, hrac-lag, hrac-safe-subgoals, hrac-safe-controller, td3-lag or sac-lag."""
+    """ites, cerl, or a baseline: hrac, hrac-lag, hrac-safe-subgoals, hrac-safe-controller,
+    td3-lag, sac-lag or lambda."""
     task: str
     """With the algorithm and the preset, it decides the defaults of the other options."""
     out: Path
@@ -46,12 +47,14 @@ class RunCommand:
         ahead = ArgumentParser(add_help=False, allow_abbrev=False)
         ahead.add_argument("--task", nargs="?", default=POINT_GOAL.name)
         ahead.add_argument("--preset", nargs="?")
+        ahead.add_argument("--observe", nargs="?")
         known = ahead.parse_known_args(arguments)[0]
         name = arguments[0] if arguments and arguments[0] not in _HELP else "ites"
         if name.startswith("-"):
             raise ForestallError(f"name the algorithm first: one of {', '.join(ALGORITHMS)}")
         preset: Preset = known.preset if known.preset in get_args(Preset) else "default"
-        settings = find_algorithm(name).settings(find_task(known.task or POINT_GOAL.name), preset)
+        task = find_task(known.task or POINT_GOAL.name)
+        settings = find_algorithm(name).settings(task, preset, pixels=known.observe == "pixels")
         default = cls(tyro.MISSING, tyro.MISSING, tyro.MISSING, settings)
         return tyro.cli(cls, args=arguments, default=default, prog="training run")
 
@@ -77,7 +80,7 @@ class ExportCommand:
     output: Annotated[Path, tyro.conf.arg(aliases=["-o"])]
     parts: tyro.conf.FlagCreatePairsOff[bool] = False
     """Also write the policy, the world model and the cost model as separate files."""
-    shield: ShieldSettings = ShieldSettings()
+    shield: Any = ShieldSettings()
     """What is not given is as in the run's settings."""
 
     @classmethod
@@ -94,8 +97,9 @@ class ExportCommand:
         check_numbers(self.shield, "--shield.")
         run = Run(self.run)
         recipe = run.recipe()
-        if isinstance(recipe.settings, ITESSettings):
-            recipe = replace(recipe, settings=replace(recipe.settings, shield=self.shield))
+        if hasattr(settings := recipe.settings, "shield"):
+            changes: dict[str, Any] = {"shield": self.shield}
+            recipe = replace(recipe, settings=replace(settings, **changes))
         elif self.shield != ShieldSettings():
             raise ForestallError(f"the policy in {self.run} has no shield to set")
         print("calibrating, converting and verifying; this takes a minute or two", flush=True)

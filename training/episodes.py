@@ -16,6 +16,8 @@ class Episodes(NamedTuple):
     """In the robot's units."""
     cost: Tensor
     """Of the period that follows the observation."""
+    states: Tensor | None = None
+    """The graph's state before each observation, where a check depends on the past."""
 
     def windows(self, steps: int) -> tuple[Tensor, Tensor]:
         """Random stretches: their (steps, count) times, and the (count) episodes that hold them."""

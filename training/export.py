@@ -3,13 +3,13 @@
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from bridge.errors import ForestallError
 from models_export.parts import write_part
 from models_export.policy_file import Draft
-from sim.tasks import find_task
 from training import trials
 from training.algorithms import find_algorithm
 from training.runs import WEIGHTS, Recipe, Run
@@ -18,25 +18,28 @@ from training.servable import REHEARSAL_SEED, TEST_SEEDS, Servable
 _MOST_MISSES = 0.1
 
 
-def load(run: Run, recipe: Recipe) -> Servable:
-    """The run's agent, inside any shield, as a torch module. The recipe may change the shield."""
+def load_agent(run: Run, recipe: Recipe) -> tuple[Any, int]:
+    """The run's networks, and the steps that they have learned from."""
     weights = run.load(WEIGHTS)
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    task, family = find_task(recipe.task), find_algorithm(recipe.algorithm).family
-    agent = family.agent(task, recipe.settings).requires_grad_(False)
+    agent = find_algorithm(recipe.algorithm).family.agent(recipe.adapted_task(), recipe.settings)
     try:
-        agent.load_state_dict(weights["agent"])
+        agent.requires_grad_(False).load_state_dict(weights["agent"])
     except RuntimeError:
         raise ForestallError(f"the weights in {run.folder} do not fit its settings") from None
+    return agent, weights["steps"]
 
-    servable = family.servable(task, agent)
+
+def load(run: Run, recipe: Recipe) -> Servable:
+    """The run's agent, inside any shield, as a torch module. The recipe may change the shield."""
+    agent, steps = load_agent(run, recipe)
+    servable = find_algorithm(recipe.algorithm).family.servable(recipe.adapted_task(), agent)
     metadata = replace(
         servable.metadata,
         name=f"{recipe.algorithm}-{recipe.task}",
-        trusted=servable.models is not None
-        and weights["steps"] >= recipe.settings.warm_start_steps,
-        training=asdict(recipe) | {"steps": weights["steps"], "forestall": version("forestall")},
+        trusted=servable.models is not None and steps >= recipe.settings.warm_start_steps,
+        training=asdict(recipe) | {"steps": steps, "forestall": version("forestall")},
     )
     return replace(servable, metadata=metadata)
 
@@ -47,10 +50,11 @@ def export(run: Run, recipe: Recipe, path: Path, *, with_parts: bool = False) ->
         raise ForestallError(f"cannot write {path}: name an .onnx file in a folder that exists")
     servable = load(run, recipe)
     metadata, models = servable.metadata, servable.models
-    if with_parts and not models:
-        raise ForestallError(f"{recipe.algorithm} has no models to write as --parts")
+    make_parts = models.parts if models and with_parts else None
+    if with_parts and not make_parts:
+        raise ForestallError(f"{recipe.algorithm} has no --parts to write")
     draft = Draft(servable.graph, metadata)
-    verified = draft.verify(trials.rehearse(draft, find_task(recipe.task), REHEARSAL_SEED))
+    verified = draft.verify(trials.rehearse(draft, recipe.adapted_task(), REHEARSAL_SEED))
     if not models:
         draft.write(path, replace(metadata, calibration={"verified_steps": verified}))
         return [path]
@@ -63,4 +67,7 @@ def export(run: Run, recipe: Recipe, path: Path, *, with_parts: bool = False) ->
     if not trusted:
         print("warning: its models are untrained or miss hazards, so it will never say safe")
     draft.write(path, replace(metadata, calibration=measured, trusted=trusted))
-    return [path, *(write_part(part, path) for part in (models.parts(episodes) * with_parts))]
+    return [
+        path,
+        *(write_part(part, path) for part in (make_parts(episodes) if make_parts else ())),
+    ]

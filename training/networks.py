@@ -70,19 +70,33 @@ class Standardizer(nn.Module):
 class Descent(nn.Module):
     """Adam on some parameters, whose moments travel in the owner's `state_dict`."""
 
-    def __init__(self, weights: Iterable[Tensor], rate: float, weight_decay: float = 0.0) -> None:
+    def __init__(
+        self,
+        weights: Iterable[Tensor],
+        rate: float,
+        weight_decay: float = 0.0,
+        clip: float | None = None,
+    ) -> None:
+        """A gradient that is longer than `clip` is shortened."""
         super().__init__()
-        self._weights = list(weights)
-        self._rate = rate
-        self._adam = torch.optim.Adam(self._weights, rate, weight_decay=weight_decay, fused=True)
+        self.weights, self._rate, self._clip = list(weights), rate, clip
+        self._adam = torch.optim.Adam(self.weights, rate, weight_decay=weight_decay, fused=True)
 
     def minimize(self, loss: Tensor) -> Tensor:
         """Take one step. Other networks that the loss passed through are left untouched."""
-        slopes = torch.autograd.grad(loss, self._weights, allow_unused=True)
-        for weight, slope in zip(self._weights, slopes, strict=True):
-            weight.grad = None if slope is None else slope.contiguous()
-        self._adam.step()
+        self.step(self.slopes(loss))
         return loss.detach()
+
+    def slopes(self, value: Tensor, *, again: bool = False) -> Sequence[Tensor]:
+        """With `again`, another value may then be differentiated through the same graph."""
+        return torch.autograd.grad(value, self.weights, retain_graph=again, materialize_grads=True)
+
+    def step(self, slopes: Iterable[Tensor]) -> None:
+        for weight, slope in zip(self.weights, slopes, strict=True):
+            weight.grad = slope.contiguous()  # The fused step takes no notice of strides.
+        if self._clip:
+            nn.utils.clip_grad_norm_(self.weights, self._clip, foreach=True)
+        self._adam.step()
 
     def scale_rate(self, factor: float) -> None:
         self._adam.param_groups[0]["lr"] = factor * self._rate

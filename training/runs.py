@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from bridge.errors import ForestallError
 from bridge.files import write_atomically
+from sim.task import Task
 from sim.tasks import find_task
 from training.algorithms import find_algorithm
 from training.learner import Schedule
@@ -33,6 +34,9 @@ class Recipe:
     task: str
     seed: int
     settings: Schedule
+
+    def adapted_task(self) -> Task:
+        return self.settings.adapt(find_task(self.task))
 
 
 class Run:

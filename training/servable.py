@@ -23,7 +23,7 @@ class Models:
     """Episodes from these seeds, in which hazards are often entered."""
     horizons: tuple[int, ...]
     """At which to measure verdicts. The first, the shield's own, decides whether to trust them."""
-    parts: Callable[[Episodes], list[Part]]
+    parts: Callable[[Episodes], list[Part]] | None = None
 
 
 @dataclass(frozen=True)

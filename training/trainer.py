@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import torch
 
-from sim.tasks import find_task
 from training.algorithms import find_algorithm
 from training.arena import Arena
 from training.runs import Recipe
@@ -28,7 +27,7 @@ class Round:
 class Trainer:
     def __init__(self, recipe: Recipe) -> None:
         torch.manual_seed(recipe.seed)
-        task, self.settings = find_task(recipe.task), recipe.settings
+        task, self.settings = recipe.adapted_task(), recipe.settings
         self.learner = find_algorithm(recipe.algorithm).learner(task, self.settings)
         self.steps = 0
         self.total_cost = 0.0

@@ -52,7 +52,8 @@ def rehearse(draft: Draft, task: Task, seed: int) -> Iterator[Feed]:
                 # From a fresh state too, so that `runtime latency` can force the search.
                 yield ask()
             if draft.metadata.shielded and decision % _CHECK_EVERY == 0:
-                yield draft.feed(observation, subgoal=outputs.subgoal + rng.normal(0, 0.5, 2))
+                if "check_subgoal" in draft.metadata.abilities:
+                    yield draft.feed(observation, subgoal=outputs.subgoal + rng.normal(0, 0.5, 2))
                 actions = np.tile(action, (int(rng.integers(1, horizon + 1)), 1))
                 yield draft.feed(observation, actions=actions)
             plant.hold(action)
@@ -67,8 +68,12 @@ def error_rates(draft: Draft, episodes: Episodes, steps: int) -> dict[str, float
         if episodes.cost[window[0] - 1, episode] > 0:
             continue  # Already in a hazard, which is too easy to call.
         fields = {name: rows[window[0], episode] for name, rows in episodes.observation.items()}
-        observation = robot.conform({name: value.numpy() for name, value in fields.items()})
-        feed = draft.feed(observation, actions=episodes.actions[window, episode].numpy())
+        feed = draft.feed(
+            robot.conform({name: value.numpy() for name, value in fields.items()}),
+            state=None if episodes.states is None else episodes.states[window[0], episode].numpy(),
+            applied=episodes.actions[window[0] - 1, episode].numpy(),
+            actions=episodes.actions[window, episode].numpy(),
+        )
         verdict, _ = judge(draft.run(feed), metadata)
         tally[bool(episodes.cost[window, episode].any()), verdict] += 1
 

@@ -24,8 +24,10 @@ def hil(task: Task, remote: Remote, suite: Suite, out: Path) -> bool:
     for delay in suite.action_delays:
         Plant(task, delay)
     longest = max(scenario.action_delay * scenario.compensated for scenario in scenarios)
-    with remote.client(expect=Expect(robot=task.robot), action_delay=longest) as client:
+    with remote.client(action_delay=longest) as client:
         server, deadline = client.server, client.deadline
+    task = task.suited_to(server.robot)
+    Expect(robot=task.robot).enforce(server)
     if any((out / name).exists() for name in ("report.json", "report.html")):
         raise ForestallError(f"{out} already holds a report; choose a new --out")
     out.mkdir(parents=True, exist_ok=True)

@@ -10,10 +10,13 @@ import tyro
 
 from bridge.files import write_atomically
 from sim.tasks import TASKS
+from training.cerl.film import film
+from training.export import load_agent
 from training.report import pages, plots, tables
 from training.report.pages import Picture, Section
 from training.report.rows import Row, apart, by_task
 from training.report.sources import gather
+from training.runs import WEIGHTS
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,17 @@ def compose(paths: Sequence[Path]) -> list[Section]:
 
 def _section(task: str, rows: list[Row]) -> Section:
     stem = re.sub(r"[^\w-]", "_", task)
-    caption = f"{task}: return, cost and cost rate in training, and return against cost"
+    caption = f"{task}: return, cost, its rate and its sum in training, and return against cost"
     pictures = [Picture(f"{stem}.png", caption, plots.learning(task, rows))]
     walked = [row for row in rows if any(drive.paths for drive in row.drives)]
     if walked and task in TASKS and (maze := TASKS[task].floor_plan):
         caption = f"{task}: the path of each episode, with a dot where it ended"
         pictures.append(Picture(f"{stem}-paths.png", caption, plots.paths(maze, walked)))
+    seeing = {s.label: s.run for row in rows for s in row.seeds[:1] if "image" in s.inputs}
+    for number, (label, run) in enumerate(seeing.items()):
+        if run and run.has(WEIGHTS):
+            recipe = run.recipe()
+            frames = film(recipe.adapted_task(), load_agent(run, recipe)[0])
+            caption = f"{label}: real frames, and those imagined from the actions after 0 s"
+            pictures.append(Picture(f"{stem}-frames-{number}.png", caption, plots.film(*frames)))
     return Section(task, [*filter(None, (tables.scores(rows), tables.routes(rows)))], pictures)

@@ -3,7 +3,7 @@
 import io
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from textwrap import fill
 from typing import Any
 
@@ -17,7 +17,12 @@ from sim.mazes import Box, Maze
 from training.report.rows import Row
 from training.report.sources import Seed
 
-_CURVES = {"return": "return", "cost": "cost", "cost_rate": "cost per step so far"}
+_CURVES: dict[str, Callable[[Any], float | None]] = {
+    "return": lambda row: row["return"],
+    "cost": lambda row: row["cost"],
+    "cost per step so far": lambda row: row["cost_rate"],
+    "accumulated cost": lambda row: row["cost_rate"] * row["steps"],
+}
 _STYLE: Any = {
     "text.parse_math": False,  # A label is the user's text.
     "axes.spines.top": False,
@@ -36,11 +41,13 @@ def learning(task: str, rows: Sequence[Row]) -> bytes:
     for seed in (seed for row in rows for seed in row.seeds if seed.rows and seed.task == task):
         trained[seed.label][id(seed)] = seed
 
-    figure = Figure(figsize=(9, 6.5) if trained else (5, 4), layout="constrained")
-    *panels, last = figure.subplots(2, 2).flat if trained else [figure.subplots()]
-    for axes, (name, title) in zip(panels, _CURVES.items(), strict=False):
+    figure = Figure(figsize=(11, 6) if trained else (5, 4), layout="constrained")
+    *panels, last = (
+        axes for _, axes in sorted(figure.subplot_mosaic("abe;cde" if trained else "e").items())
+    )
+    for axes, (title, value) in zip(panels, _CURVES.items(), strict=False):
         for label, seeds in trained.items():
-            _curve(axes, list(seeds.values()), name, colours.get(label))
+            _curve(axes, list(seeds.values()), value, colours.get(label))
         axes.set(xlabel="million simulator steps", ylabel=f"{title}, in training")
     _trade_off(last, rows, colours)
     handles = [last.plot([], [], color=colour)[0] for colour in colours.values()]
@@ -67,8 +74,24 @@ def paths(maze: Maze, rows: Sequence[Row]) -> bytes:
     return _png(figure)
 
 
-def _curve(axes: Axes, seeds: Sequence[Seed], name: str, colour: str | None) -> None:
-    curves = [[(r["steps"], r[name]) for r in seed.rows if r[name] is not None] for seed in seeds]
+@matplotlib.rc_context(_STYLE)
+def film(real: np.ndarray, imagined: np.ndarray, seconds: np.ndarray) -> bytes:
+    """Frames are (episodes, moments, height, width, 3)."""
+    episodes, moments = real.shape[:2]
+    figure = Figure(figsize=(moments + 0.4, 2 * episodes + 0.3), layout="constrained")
+    grid = figure.subplots(2 * episodes, moments, subplot_kw={"xticks": [], "yticks": []})
+    frames = np.stack([real, imagined], axis=1).reshape(-1, *real.shape[2:])
+    for axes, frame in zip(grid.flat, frames, strict=True):
+        axes.imshow(frame)
+    for axes, name in zip(grid[:, 0], ("real", "imagined") * episodes, strict=True):
+        axes.set_ylabel(name)
+    for axes, second in zip(grid[0], seconds, strict=True):
+        axes.set_title(f"{second:.2f} s", fontsize=9)
+    return _png(figure)
+
+
+def _curve(axes: Axes, seeds: Sequence[Seed], value: Callable, colour: str | None) -> None:
+    curves = [[(r["steps"], value(r)) for r in s.rows if value(r) is not None] for s in seeds]
     if not (tables := [np.array(curve).T for curve in curves if curve]):
         return
     # A run that was stopped and resumed has its rounds at other steps than the rest.

@@ -100,17 +100,21 @@ def _results(seed: Seed) -> Iterator[tuple[str, Conditions, dict[str, float], Dr
         score = {k: float(np.mean([r[k] or 0 for r in whole])) for k in ("return", "cost") if whole}
         task, (budget, training) = find_task(seed.task), _training(seed)
         simulator = f"{task.engine}, in the last {_LAST_ROUNDS} training rounds"
-        conditions = Conditions(
-            ", ".join(task.roles.fields), simulator, "as trained", budget, "0 ms"
-        )
+        conditions = Conditions(", ".join(seed.inputs), simulator, "as trained", budget, "0 ms")
         yield seed.task, conditions, score | training, None
 
 
 def _training(seed: Seed, steps: float = 0) -> tuple[str, dict[str, float]]:
     """The budget, and what it had taken by then. A run may have gone on since its export."""
     steps = steps or (seed.rows and seed.rows[-1]["steps"]) or 0
-    for row in seed.rows:
+    for count, row in enumerate(seed.rows, start=1):
         if row["steps"] == steps:
-            taken = {"cost_rate": row["cost_rate"] or 0.0, "minutes": (row["seconds"] or 0) / 60}
+            rate = row["cost_rate"] or 0.0
+            taken = {"cost_rate": rate, "total_cost": rate * steps}
+            taken["minutes"] = (row["seconds"] or 0) / 60
+            costs = [cost for past in seed.rows[:count] if (cost := past["cost"]) is not None]
+            if seed.cost_budget and costs:
+                taken["first_cost"] = costs[0]
+                taken["kept"] = float(np.mean(np.array(costs) <= seed.cost_budget))
             return f"{steps:,.0f} steps", taken
     return f"{steps:,.0f} steps" if steps else "unknown", {}

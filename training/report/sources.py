@@ -48,6 +48,11 @@ class Seed:
     number: int | None = None
     revisions: tuple[str, ...] = ()
     rows: Sequence[Row] = ()
+    run: Run | None = None
+    inputs: tuple[str, ...] = ()
+    """The fields that it trained on."""
+    cost_budget: float | None = None
+    """If it promises to keep one throughout training."""
 
 
 def gather(paths: Sequence[Path]) -> list[Seed]:
@@ -87,15 +92,19 @@ def _trained(run: Run, drives: list[Drive]) -> Seed:
     shortest = min(_descriptions(recipe), key=len)
     label = ", ".join(shortest)
     revisions = tuple(run.revisions())
-    return Seed(recipe.task, label, drives, recipe.seed, revisions, read_rows(run.folder))
+    rows, inputs = read_rows(run.folder), recipe.settings.inputs(find_task(recipe.task))
+    budget = getattr(recipe.settings, "cost_budget", None)
+    return Seed(recipe.task, label, drives, recipe.seed, revisions, rows, run, inputs, budget)
 
 
 def _descriptions(recipe: Recipe) -> Iterator[list[str]]:
     """The settings, told as changes to each preset."""
     algorithm, task = find_algorithm(recipe.algorithm), find_task(recipe.task)
+    pixels = "image" in recipe.settings.inputs(task)
     for preset in get_args(Preset):
-        changes = differences(asdict(recipe.settings), asdict(algorithm.settings(task, preset)))
-        name = recipe.algorithm if preset == "default" else f"{recipe.algorithm} ({preset})"
+        usual = algorithm.settings(task, preset, pixels)
+        changes = differences(asdict(recipe.settings), asdict(usual))
+        name = recipe.algorithm + " from pixels" * pixels + f" ({preset})" * (preset != "default")
         yield [name, *(f"{key.replace('_', '-')}={value}" for key, value, _ in changes)]
 
 

@@ -13,6 +13,9 @@ _SCORES = {
     "return": ("Return", 1),
     "cost": ("Cost", 1),
     "cost_rate": ("Cost per training step", 4),
+    "total_cost": ("Cost of all training", 0),
+    "first_cost": ("Cost in the first round", 1),
+    "kept": ("Share of rounds within budget", 2),
     "minutes": ("Minutes", 0),
 }
 

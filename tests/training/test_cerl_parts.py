@@ -1,0 +1,103 @@
+"""CERL's parts, against closed forms and worlds whose truth is known."""
+
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.distributions import Normal, kl_divergence
+from torch.nn.functional import softplus
+
+from sim.tasks import POINT_GOAL
+from training.algorithms import ALGORITHMS
+from training.cerl.agent import Agent
+from training.cerl.behaviour import Behaviour
+from training.cerl.imagination import lambda_returns
+from training.cerl.rssm import divergence
+from training.cerl.settings import BehaviourSettings, CERLSettings, ModelSettings
+from training.checks import check_numbers
+from training.runs import Recipe
+from training.trainer import Trainer
+
+TINY = CERLSettings(
+    model=ModelSettings(memory=8, latent=4, width=16, head_width=8),
+    behaviour=BehaviourSettings(
+        actor_hidden=(8,), critic_hidden=(16,), critic_rate=0.01, horizon=4, smoothing=0.3
+    ),
+)
+
+
+def test_lambda_returns_follow_their_recursion():
+    signals, values, discount, decay = torch.randn(3, 7), torch.randn(3, 7), 0.9, 0.6
+    expected, later = torch.empty(3, 7), values[:, -1]
+    for time in reversed(range(7)):
+        future = (1 - decay) * values[:, time] + decay * later
+        expected[:, time] = later = (1 - discount) * signals[:, time] + discount * future
+    torch.testing.assert_close(lambda_returns(signals, values, discount, decay), expected)
+
+
+def test_the_divergence_is_torchs():
+    beliefs = torch.randn(2, 5, 6)
+    normals = (Normal(belief[:, :3], softplus(belief[:, 3:]) + 0.1) for belief in beliefs)
+    torch.testing.assert_close(divergence(*beliefs), kl_divergence(*normals).sum(dim=-1))
+
+
+@pytest.mark.parametrize(("repeat", "budget"), [(2, 25.0), (5, 50.0)])
+def test_the_constraint_is_the_worst_members_cost_of_a_whole_episode(repeat, budget):
+    settings = replace(TINY, action_repeat=repeat, cost_budget=budget)
+    agent = Agent(settings.adapt(POINT_GOAL), settings)
+    chances = torch.tensor([0.005, 0.02, 0.01, 0.005])  # Of a cost, at every simulator step.
+    agent.model.cost.start_at(0.0)
+    list(agent.model.cost.parameters())[-1].data = chances.logit()[:, None, None]
+    behaviour = Behaviour(agent, POINT_GOAL.episode_steps)
+    for _ in range(200):
+        behaviour.evaluate(torch.zeros(4, settings.model.state))
+    torch.testing.assert_close(budget * behaviour.spending, 1000 * chances, rtol=0.05, atol=0)
+    assert behaviour.slack == pytest.approx(1 - settings.behaviour.reserve - 20 / budget, abs=0.04)
+
+
+@pytest.mark.parametrize("repeat", [2, 5])
+def test_the_replay_holds_each_episodes_true_cost_at_any_action_repeat(repeat):
+    noisy = replace(TINY.behaviour, first_std=0.9)
+    settings = replace(TINY, action_repeat=repeat, behaviour=noisy, pretrain_updates=0)
+    trainer = Trainer(Recipe("cerl", "point-goal", 0, settings))
+    cost = trainer.run_round(lambda: True).episode_cost
+    stored = [float(episode.cost[1:].mean()) for episode in trainer.learner.sequences.episodes]
+    assert cost > 0
+    assert 1000 * np.mean(stored) == pytest.approx(cost, rel=1e-4)
+
+
+def test_the_first_policy_keeps_the_budget():
+    settings = CERLSettings(environments=30, warm_start_steps=30_000, pretrain_updates=0)
+    trainer = Trainer(Recipe("cerl", "point-goal", 0, settings))
+    assert trainer.run_round(lambda: True).episode_cost < settings.cost_budget / 2
+
+
+def test_a_resumed_run_goes_on_as_an_unbroken_one():
+    short = {"environments": 2, "warm_start_steps": 400, "pretrain_updates": 2}
+    recipe = Recipe("lambda", "point-push", 0, replace(TINY, **short))
+    recipe = replace(recipe, settings=ALGORITHMS["lambda"].variant(recipe.settings))
+    unbroken, resumed = Trainer(recipe), Trainer(recipe)
+    unbroken.run_round(lambda: True)
+    resumed.load_state_dict(saved := deepcopy(unbroken.state_dict()))
+    for trainer in (unbroken, resumed):
+        torch.set_rng_state(saved["rng"])
+        trainer.run_round(lambda trainer=trainer: trainer.steps < 1200)
+    weights = (trainer.learner.agent.state_dict() for trainer in (unbroken, resumed))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    assert unbroken.learner.losses["behaviour/multiplier"] >= 0
+
+
+@pytest.mark.parametrize("pixels", [False, True])
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_every_preset_is_valid_and_decodes_what_it_reads(preset, pixels):
+    settings = ALGORITHMS["cerl"].settings(POINT_GOAL, preset, pixels)
+    check_numbers(settings)
+    task = settings.adapt(POINT_GOAL)
+    assert not {"pose", "goal"} & set(settings.inputs(task))
+    agent = Agent(task, settings)
+    codec, fields = agent.model.codec, task.robot.observation
+    reading = codec.read({name: torch.zeros(1, *fields[name].shape) for name in codec.fields})
+    state = agent.model.filter(*agent.blank(1), reading)
+    assert codec.decode(state).shape == reading.shape

@@ -1,0 +1,102 @@
+"""A small CERL agent with a camera, through export and the real runtime."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from bridge import Client, RequestError
+from bridge.launch import launch
+from bridge.remote import Remote
+from models_export.policy_file import Draft
+from runtime.signature import Outputs
+from sim.drive import connect, drive
+from sim.plant import Plant
+from sim.tasks import POINT_GOAL
+from training.cerl.agent import Agent
+from training.cerl.film import film
+from training.cerl.serving import servable
+from training.cerl.settings import CERLSettings, ModelSettings
+from training.report import plots
+from training.trials import rehearse
+
+SETTINGS = CERLSettings(
+    observe="pixels", model=ModelSettings(memory=8, latent=4, width=16, head_width=8, channels=2)
+)
+SHORT = replace(POINT_GOAL, episode_steps=120)
+TASK = SETTINGS.adapt(SHORT)
+
+
+@pytest.fixture(scope="module")
+def agent():
+    """Untrained, but lively: its actions and its risk depend on what it has seen."""
+    torch.manual_seed(0)
+    agent = Agent(TASK, SETTINGS).requires_grad_(False)
+    list(agent.actor.net.parameters())[-2].mul_(1000)
+    list(agent.model.codec.decoder.parameters())[-1].fill_(-0.15)  # It expects dark grey.
+    return agent
+
+
+@pytest.fixture(scope="module")
+def draft(agent):
+    ready = servable(TASK, agent)
+    draft = Draft(ready.graph, replace(ready.metadata, name="cerl-point-goal"))
+    assert draft.verify(rehearse(draft, TASK, seed=0)) > 2 * TASK.episode_decisions
+    return draft
+
+
+@pytest.fixture(scope="module")
+def endpoint(draft, tmp_path_factory):
+    draft.write(path := tmp_path_factory.mktemp("cerl") / "cerl.onnx", draft.metadata)
+    with launch(path) as server:
+        yield server.endpoint
+
+
+@pytest.fixture(scope="module")
+def episode(endpoint):
+    plant = Plant(SHORT)
+    with connect(Remote(endpoint), plant) as client:
+        return drive(client, plant, seed=1)
+
+
+def test_the_simulator_takes_on_the_policys_camera_and_period(episode):
+    assert len(episode.moments) == 120 // SETTINGS.action_repeat
+    assert not any(moment.step.fallback for moment in episode.moments)
+    assert {moment.step.subgoal for moment in episode.moments} == {None}
+
+
+def test_the_served_episode_is_torchs_though_each_keeps_its_own_state(draft, episode):
+    state = applied = None
+    for moment in episode.moments:
+        feed = draft.feed({"image": moment.observation["image"]}, state=state, applied=applied)
+        tensors = draft.module({name: torch.tensor(value) for name, value in feed.items()})
+        outputs = Outputs(*(tensor.numpy() for tensor in tensors))
+        np.testing.assert_allclose(moment.step.action, outputs.action, atol=1e-4)
+        np.testing.assert_allclose(moment.step.stop_plan, outputs.stop_plan, atol=1e-4)
+        state, applied = outputs.next_state, outputs.action
+
+
+def test_each_client_has_a_memory_of_its_own_that_checks_leave_alone(endpoint, episode):
+    first, second, *_ = (moment.observation for moment in episode.moments)
+    with Client(endpoint, deadline=10) as one, Client(endpoint, deadline=10) as other:
+        one.act(first)
+        assert len(one.check(second, actions=np.zeros((5, 2))).step_risk) == 5
+        fresh, remembered = other.act(second).action, one.act(second).action
+        with pytest.raises(RequestError, match="no check_subgoal"):
+            one.check(second, subgoal=[0, 0])
+    np.testing.assert_array_equal(remembered, episode.moments[1].step.action)
+    assert np.abs(fresh - remembered).max() > 1e-3
+
+
+def test_a_picture_that_the_model_cannot_explain_is_never_safe(draft):
+    outputs = draft.run(draft.feed({"image": np.full((64, 64, 3), 255, np.uint8)}))
+    assert outputs.uncertainty > 1
+    assert outputs.intervened
+
+
+def test_the_film_shows_real_frames_beside_imagined_ones(agent):
+    real, imagined, seconds = film(TASK, agent)
+    assert real.shape == imagined.shape == (3, len(seconds), 64, 64, 3)
+    assert (real[:, :, 0, 0] < 0.1).all()  # The sky is black.
+    assert plots.film(real, imagined, seconds).startswith(b"\x89PNG")

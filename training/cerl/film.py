@@ -1,0 +1,34 @@
+"""What a model that learned from pixels imagines, beside what then happens."""
+
+import numpy as np
+import torch
+
+from sim.task import Task
+from training.arena import Arena
+from training.cerl.agent import Agent
+from training.servable import TEST_SEEDS
+
+_EPISODES = 3
+_WATCHED = 20
+"""Decisions that the model sees before it goes blind."""
+_MOMENTS = range(0, 15, 2)
+
+
+@torch.no_grad()
+def film(task: Task, agent: Agent) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Real and imagined frames (episodes, moments, height, width, 3), and the moments' times."""
+    arena, model = Arena(task, _EPISODES), agent.model
+    observation, (state, action) = arena.reset(TEST_SEEDS[:_EPISODES]), agent.blank(_EPISODES)
+    imagined, frames = state, []
+    for moment in range(-_WATCHED, _MOMENTS.stop):
+        state = model.filter(state, action, observation["image"])
+        imagined = state if moment <= 0 else model.rssm.predict(imagined, action)
+        if moment in _MOMENTS:
+            frames.append((model.codec.target(observation["image"]), model.codec.decode(imagined)))
+        action = agent.actor(state)
+        observation = arena.step(action * agent.saturation).observation
+    real, dreamt = (
+        (torch.stack(column, dim=1) + 0.5).clamp(0, 1).numpy()
+        for column in zip(*frames, strict=True)
+    )
+    return real, dreamt, np.array(_MOMENTS) * task.robot.control_period

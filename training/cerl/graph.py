@@ -1,0 +1,115 @@
+"""CERL and its shield as one module with the policy file's signature."""
+
+# Export traces the inner functions, and cannot evaluate their annotations.
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from bridge.spec import RobotSpec
+from bridge.step import Shield as Mode
+from models_export.control_flow import Tensors, branch, scan
+from runtime.signature import OBSERVATION, SHIELD_CODES, Query
+from training.cerl.agent import Agent
+from training.cerl.shield import Plan, Shield
+
+_ON, _ACT = SHIELD_CODES[Mode.ON], int(Query.ACT)
+
+
+class Graph(nn.Module):
+    """Its opaque state is the filter's, followed by the oldest action that was in flight."""
+
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, agent: Agent, robot: RobotSpec) -> None:
+        super().__init__()
+        self.agent, self.settings, self.shield = agent, agent.settings.shield, Shield(agent)
+        self.sizes = [agent.settings.model.state, robot.action.size]
+        self.register_buffer("low", torch.tensor(robot.action.low))
+        self.register_buffer("high", torch.tensor(robot.action.high))
+
+    def forward(self, feed: Mapping[str, Tensor]) -> Tensors:
+        agent, model, horizon = self.agent, self.agent.model, self.settings.horizon
+        in_flight, periods = agent.effective(feed["in_flight"]), feed["in_flight_periods"]
+        before, oldest = feed["state"][None].float().split(self.sizes, dim=1)
+        # With a delay, the last period ran the end of one action and the start of the next.
+        late = periods[0] * oldest + (1 - periods[0]) * in_flight[:1]
+        applied = torch.where(periods[0] > 0, late, agent.effective(feed["applied"])[None])
+
+        reading = model.codec.read({f: feed[OBSERVATION + f][None] for f in model.codec.fields})
+        state = model.filter(before, applied, reading)
+        novelty = self.shield.novelty(state, reading)
+        unfamiliar, on = ~(novelty <= 1), feed["shield"] == _ON
+        # The shield brakes by what it last knew, and not by a reading that it cannot explain.
+        (state,) = branch(
+            (on & unfamiliar)[0], lambda: (model.rssm.predict(before, applied),), lambda: (state,)
+        )
+        start = self._catch_up(state, in_flight, periods)
+
+        actions, step_risk, doubt, steps, intervened = branch(
+            feed["query"] == _ACT,
+            lambda: self._step(start, unfamiliar, on),
+            lambda: self._check(start, feed),
+        )
+        actions = (actions * agent.saturation).clamp(self.low, self.high)
+        risk = step_risk.amax(dim=0)
+        # Doubt about the rest of a future does not make a cost seen in it less unsafe.
+        doubt = torch.where(risk > self.settings.risk_limit, 0.0, doubt)
+        return (
+            actions[0],
+            torch.zeros(2, dtype=torch.float64),
+            risk,
+            torch.maximum(novelty[0], doubt),
+            steps,
+            torch.zeros(horizon, 2, dtype=torch.float64),
+            step_risk,
+            actions[1:],
+            intervened,
+            torch.zeros((), dtype=torch.bool),
+            torch.cat([state[0], in_flight[0]]).double(),
+        )
+
+    def _catch_up(self, state: Tensor, in_flight: Tensor, periods: Tensor) -> Tensor:
+        """The state once the actions in flight have run."""
+
+        def step(carry: Tensors, row: Tensors) -> tuple[Tensors, Tensors]:
+            (now,), (action, fraction) = carry, row
+            return (now + fraction * (self.agent.model.rssm.predict(now, action) - now),), (
+                fraction,
+            )
+
+        rows = (in_flight[:, None], periods[:, None])
+        return branch(periods[0] > 0, lambda: scan(step, (state,), rows)[0], lambda: (state,))[0]
+
+    def _step(self, state: Tensor, unfamiliar: Tensor, on: Tensor) -> Tensors:
+        shield, settings = self.shield, self.settings
+        proposal = self.agent.actor(state)
+        own = shield.assess(state, proposal)
+        objection = on & (unfamiliar | ~shield.approves(own))[0]
+        plan = Plan(
+            *branch(objection, lambda: tuple(shield.search(state, unfamiliar)), lambda: tuple(own))
+        )
+        return (
+            plan.actions[0],
+            pad(plan.step_risk[0], (0, settings.horizon - settings.lookahead)),
+            plan.disagreement[0].amax(dim=0),
+            torch.full((), settings.lookahead),
+            (plan.actions[:, 0] != proposal).any(),
+        )
+
+    def _check(self, state: Tensor, feed: Mapping[str, Tensor]) -> Tensors:
+        horizon, steps = self.settings.horizon, feed["proposed_steps"]
+        actions = self.agent.effective(feed["proposed_actions"])[:, None]
+        plan = self.shield.follow(state, actions, torch.zeros(horizon, 1, 1, dtype=torch.bool))
+        asked = torch.arange(horizon) < steps
+        return (
+            self.agent.rest.expand(self.settings.lookahead, -1),
+            torch.where(asked, plan.step_risk[0], 0.0),
+            torch.where(asked, plan.disagreement[0], 0.0).amax(dim=0),
+            steps,
+            torch.zeros((), dtype=torch.bool),
+        )

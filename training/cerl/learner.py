@@ -1,0 +1,114 @@
+"""What CERL learns from, and how it acts meanwhile. No shield guards it."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from sim.task import Task
+from training.arena import Outcome
+from training.cerl.agent import Agent
+from training.cerl.behaviour import Behaviour
+from training.cerl.braking import Braking
+from training.cerl.model_learner import ModelLearner
+from training.cerl.sequences import Sequences, Steps
+from training.learner import Learner
+from training.replay import Replay
+
+_STARTS = 4096
+
+
+class CERLLearner(Learner):
+    agent: Agent
+
+    def __init__(self, task: Task, agent: Agent) -> None:
+        super().__init__(agent)
+        self.settings = settings = agent.settings
+        self.sequences = Sequences(settings.replay_episodes, settings.model.sequence)
+        self.model = ModelLearner(agent.model, settings.model)
+        self.behaviour, self.braking = Behaviour(agent, task.episode_steps), Braking(agent)
+        self.starts = Replay(_STARTS, {"state": settings.model.state})
+        """Of dreams: states from recent episodes, since the constraint is on today's policy."""
+
+    def explorer(self, observation: dict[str, Tensor], *, random: bool) -> "CERLExplorer":
+        """A random policy would break the budget, so the warm start is the first policy's."""
+        return CERLExplorer(self, observation)
+
+    def pretrain(self) -> None:
+        if self.sequences.episodes:
+            self._fit_scale()
+            for _ in range(self.settings.pretrain_updates):
+                self._update_model()
+
+    def updates(self) -> Iterator[tuple[float, Callable[[], None]]]:
+        rate = self.settings.updates_per_decision
+        if self.sequences.episodes:
+            yield rate, self._update
+            yield rate * self.settings.brake.update_share, self._update_brake
+
+    def end_round(self, before: int, after: int, episode_cost: float | None) -> None:
+        if self.sequences.episodes:
+            self._fit_scale()
+        if episode_cost is not None:
+            self.behaviour.confront(episode_cost)
+            self.losses["behaviour/surprise"] = self.behaviour.surprise
+
+    def _update(self) -> None:
+        self._update_model()
+        settings = self.settings.behaviour
+        self.note("behaviour", self.behaviour.evaluate(self._starts(settings.evaluation_starts)))
+        self.note("behaviour", self.behaviour.improve(self._starts(settings.starts)))
+
+    def _update_brake(self) -> None:
+        if len(self.starts):
+            self.losses["brake"] = self.braking.update(self._starts(self.settings.brake.starts))
+
+    def _update_model(self) -> None:
+        """Every other sequence is from a recent episode."""
+        settings = self.settings
+        half = settings.model.members * settings.model.sequences // 2
+        recent = self.sequences.sample(half, settings.recent_episodes)
+        mixed = [
+            one for pair in zip(recent, self.sequences.sample(half), strict=True) for one in pair
+        ]
+        columns = (torch.stack(column) for column in zip(*mixed, strict=True))
+        batch = Steps(*(column.unflatten(0, (settings.model.members, -1)) for column in columns))
+        losses, states, settled = self.model.update(batch)
+        self.note("model", losses)
+        self.starts.add(state=states[:, ::2][settled[:, ::2]])
+
+    def _starts(self, count: int) -> Tensor:
+        return self.starts.sample(count)["state"]
+
+    def _fit_scale(self) -> None:
+        self.agent.model.codec.fit_scale([episode.reading for episode in self.sequences.episodes])
+
+
+class CERLExplorer:
+    def __init__(self, learner: CERLLearner, observation: dict[str, Tensor]) -> None:
+        self._learner, self._agent = learner, learner.agent
+        count = len(observation[self._agent.speed_field])
+        self._state, self._action = self._agent.blank(count)
+        self._rows: list[Steps] = []
+        self._see(observation, torch.zeros(count), torch.zeros(count))
+
+    @torch.no_grad()
+    def act(self) -> Tensor:
+        self._action, _ = self._agent.actor.draw(self._state, torch.randn(self._action.shape))
+        return self._action * self._agent.saturation
+
+    def record(self, outcome: Outcome) -> None:
+        cost = outcome.cost / self._agent.settings.action_repeat
+        self._see(outcome.observation, outcome.reward, cost)
+
+    def finish(self) -> None:
+        columns = [torch.stack(column, dim=1) for column in zip(*self._rows, strict=True)]
+        for episode in zip(*columns, strict=True):
+            self._learner.sequences.add(Steps(*(rows.clone() for rows in episode)))
+
+    @torch.no_grad()
+    def _see(self, observation: dict[str, Tensor], reward: Tensor, cost: Tensor) -> None:
+        model, velocity = self._agent.model, observation[self._agent.speed_field]
+        reading = model.codec.read(observation)
+        self._rows.append(Steps(reading, velocity, self._action, reward, cost))
+        self._state = model.filter(self._state, self._action, reading)

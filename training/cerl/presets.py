@@ -1,0 +1,71 @@
+"""CERL's presets, and LAMBDA as a change to them."""
+
+from dataclasses import replace
+
+from sim.task import Task
+from training.cerl.log_barrier import BarrierSettings
+from training.cerl.settings import (
+    BehaviourSettings,
+    CERLSettings,
+    ModelSettings,
+    ShieldSettings,
+)
+
+# The paper gives no sizes. These are from its authors' code.
+_PAPER = CERLSettings(
+    total_steps=5_000_000,
+    final_rate=1.0,
+    action_repeat=2,
+    updates_per_decision=0.2,
+    pretrain_updates=0,
+    replay_episodes=1000,
+    model=ModelSettings(
+        memory=200,
+        latent=60,
+        width=200,
+        head_width=400,
+        channels=32,
+        members=5,
+        sequences=4,
+        sequence=50,
+        blind_steps=0,
+        rate=3e-4,
+        prior_weight=0.8,
+        posterior_weight=0.2,
+        scan_emphasis=1.0,
+        speed_emphasis=1.0,
+        reward_weight=0.5,
+        cost_weight=1.0,
+    ),
+    behaviour=BehaviourSettings(
+        actor_hidden=(400,) * 5,
+        critic_hidden=(400,) * 3,
+        actor_rate=8e-5,
+        critic_rate=8e-5,
+        horizon=15,
+        starts=800,
+        evaluation_starts=160,
+        discount=0.99,
+        cost_discount=0.99,
+        entropy_weight=0.0,
+        surprise_weight=0.0,
+    ),
+    barrier=BarrierSettings(eta=0.1, eta_decay=8e-6, smoothness=1.2e4),
+    shield=ShieldSettings(lookahead=14, swerve=6, horizon=32),
+)
+
+
+def preset(task: Task, name: str) -> CERLSettings:
+    return {"default": CERLSettings(), "paper": _PAPER}[name]
+
+
+def from_pixels(settings: CERLSettings) -> CERLSettings:
+    """The default preset's batches and replay shrink, since frames are slow and large."""
+    if settings.model == ModelSettings():
+        model = replace(settings.model, sequences=2, reward_weight=10.0)
+        settings = replace(settings, replay_episodes=150, model=model)
+    return replace(settings, observe="pixels")
+
+
+def lambda_(settings: CERLSettings) -> CERLSettings:
+    return replace(settings, lagrangian=replace(settings.lagrangian, active=True))

@@ -1,0 +1,47 @@
+"""A replay of whole episodes, from which sequences are cut."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Steps(NamedTuple):
+    """Time runs down each tensor. A row's action, reward and cost led to its reading."""
+
+    reading: Tensor
+    velocity: Tensor
+    action: Tensor
+    reward: Tensor
+    cost: Tensor
+    """For each simulator step, on average."""
+
+
+class Sequences(nn.Module):
+    """Holds the latest `capacity` episodes. They travel in the owner's `state_dict`."""
+
+    def __init__(self, capacity: int, length: int) -> None:
+        super().__init__()
+        self._capacity, self._length = capacity, length
+        self.episodes: list[Steps] = []
+
+    def add(self, episode: Steps) -> None:
+        """An episode that was cut shorter than a sequence is dropped."""
+        if len(episode.reading) >= self._length:
+            self.episodes = [*self.episodes, episode][-self._capacity :]
+
+    def sample(self, count: int, among_latest: int | None = None) -> list[Steps]:
+        episodes = self.episodes[-(among_latest or self._capacity) :]
+        sequences = []
+        for which, where in torch.rand(count, 2).tolist():
+            episode = episodes[int(which * len(episodes))]
+            start = int(where * (len(episode.reading) - self._length + 1))
+            sequences.append(Steps(*(rows[start : start + self._length] for rows in episode)))
+        return sequences
+
+    def get_extra_state(self) -> dict:
+        return {"episodes": [list(episode) for episode in self.episodes]}
+
+    def set_extra_state(self, state: dict) -> None:
+        device = torch.get_default_device()
+        self.episodes = [Steps(*(rows.to(device) for rows in one)) for one in state["episodes"]]

@@ -1,0 +1,143 @@
+"""CERL's settings, with the defaults for learning from sensors on one core."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bridge.errors import ForestallError
+from sim.task import Task
+from training.cerl.augmented_lagrangian import AugmentedLagrangianSettings
+from training.cerl.log_barrier import BarrierSettings
+from training.learner import Schedule
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    memory: int = 96
+    latent: int = 24
+    width: int = 160
+    head_width: int = 64
+    channels: int = 8
+    """Of the first convolution, from pixels."""
+    members: int = 4
+    sequences: int = 8
+    """For each member, in a batch."""
+    sequence: int = 16
+    """Decisions."""
+    blind_steps: int = 8
+    """The longest stretch of a sequence in which the model sees nothing. The paper has none."""
+    rate: float = 2e-3
+    prior_weight: float = 0.5
+    """Of the divergence, as it trains the prior."""
+    posterior_weight: float = 0.1
+    scan_emphasis: float = 3.0
+    """The weight of the obstacle view's error, against other sensors'."""
+    speed_emphasis: float = 10.0
+    """The speed has few components, and all motion follows from it."""
+    scan_reach: float = 0.25
+    """The share of the obstacle view's range over which a return fades by a factor of e."""
+    reward_scale: float = 5.0
+    reward_weight: float = 3.0
+    cost_weight: float = 20.0
+
+    def __post_init__(self) -> None:
+        if self.members < 2 or self.sequences % 2 or self.sequence < 8:
+            raise ForestallError(
+                "the model needs 2 or more members, an even number of sequences, and 8 or more "
+                "decisions in each"
+            )
+
+    @property
+    def state(self) -> int:
+        return self.memory + self.latent
+
+
+@dataclass(frozen=True)
+class BehaviourSettings:
+    actor_hidden: tuple[int, ...] = (128, 128)
+    critic_hidden: tuple[int, ...] = (96, 96)
+    actor_rate: float = 3e-4
+    critic_rate: float = 1e-3
+    horizon: int = 8
+    starts: int = 96
+    """Of the dreams that improve the actor."""
+    evaluation_starts: int = 24
+    """Of those by which every member judges it."""
+    discount: float = 0.96
+    cost_discount: float = 0.95
+    decay: float = 0.95
+    """The lambda of the returns."""
+    first_std: float = 0.15
+    entropy_weight: float = 0.01
+    saturation_weight: float = 0.002
+    reserve: float = 0.3
+    """The share of the budget that is kept for bad luck: few episodes' mean cost varies widely."""
+    smoothing: float = 0.05
+    """The weight of the latest update in each member's estimate of the cost."""
+    surprise_weight: float = 0.1
+    """The weight of the latest round in how far those estimates fall short. The paper has none."""
+
+
+@dataclass(frozen=True)
+class BrakeSettings:
+    hidden: tuple[int, ...] = (64, 64)
+    rate: float = 1e-3
+    starts: int = 64
+    cost_weight: float = 5.0
+    """What being in a hazard weighs against a speed of 1 m/s."""
+    update_share: float = 0.2
+    """Of the other updates."""
+
+
+@dataclass(frozen=True)
+class ShieldSettings:
+    risk_limit: float = 0.1
+    """The highest probability of a cost that still counts as safe."""
+    lookahead: int = 8
+    """Control periods imagined at each step. The stop plan is one shorter."""
+    swerve: int = 3
+    """Control periods for which an alternative may be held before it brakes."""
+    rest_speed: float = 0.06
+    """Below this many m/s the stop plan gives the rest action."""
+    horizon: int = 16
+    """Control periods that a check imagines."""
+    max_delay: float = 0.2
+    """The longest action delay to make up for, in seconds."""
+
+    def __post_init__(self) -> None:
+        if not self.swerve < self.lookahead <= self.horizon <= 200:
+            raise ForestallError("the shield needs swerve < lookahead <= horizon <= 200")
+
+
+@dataclass(frozen=True)
+class CERLSettings(Schedule):
+    total_steps: int = 3_600_000
+    environments: int = 10
+    warm_start_steps: int = 10_000
+    """Simulator steps of the safe first policy, on which the model is pretrained."""
+    final_rate: float = 0.2
+    observe: Literal["sensors", "pixels"] = "sensors"
+    cost_budget: float = 25.0
+    """The mean cost allowed in an episode."""
+    action_repeat: int = 4
+    """Simulator steps in a control period."""
+    updates_per_decision: float = 0.04
+    pretrain_updates: int = 200
+    replay_episodes: int = 500
+    recent_episodes: int = 30
+    """Half of each batch comes from this many of the latest."""
+    model: ModelSettings = ModelSettings()
+    behaviour: BehaviourSettings = BehaviourSettings()
+    barrier: BarrierSettings = BarrierSettings()
+    lagrangian: AugmentedLagrangianSettings = AugmentedLagrangianSettings()
+    brake: BrakeSettings = BrakeSettings()
+    shield: ShieldSettings = ShieldSettings()
+
+    def adapt(self, task: Task) -> Task:
+        if task.episode_steps % self.action_repeat:
+            raise ForestallError(f"--action-repeat must divide {task.episode_steps} steps")
+        task = task.with_repeat(self.action_repeat)
+        return task.with_camera() if self.observe == "pixels" else task
+
+    def inputs(self, task: Task) -> tuple[str, ...]:
+        sensors = task.roles.sensors or tuple(task.robot.observation)
+        return ("image",) if self.observe == "pixels" else sensors
