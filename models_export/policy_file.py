@@ -69,6 +69,7 @@ class Draft:
     def _nudged(self, feed: Feed) -> Iterator[Feed]:
         """The same input, as another processor's rounding might have left it."""
         sensed = [n for n, x in feed.items() if n.startswith(OBSERVATION) and x.dtype == np.float32]
+        sensed = sensed or ["state"]  # Pixels are whole numbers.
         for _ in range(_NUDGES):
             noise = {n: self._rng.normal(1, _NUDGE, feed[n].shape).astype("f4") for n in sensed}
             yield feed | {name: feed[name] * noise[name] for name in sensed}

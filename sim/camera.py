@@ -60,7 +60,8 @@ class WithCamera:
         )
         for x, y, radius in hazards:
             self._add_cylinder(x, y, radius, 0.01, _HAZARD)
-        self._add_cylinder(*world.goals[copy], world.goal_radius, world.goal_radius / 2, _GOAL)
+        x, y = world.goals[copy]
+        self._add_cylinder(x, y, world.goal_radius, world.goal_radius / 2, _GOAL)
 
         image, view = (
             np.empty(IMAGE.shape, np.uint8),
@@ -75,7 +76,9 @@ class WithCamera:
     ) -> None:
         size, place = (radius, half_height, 0), (x, y, half_height + 0.01)
         geom, shape = self._scene.geoms[self._scene.ngeom], mujoco.mjtGeom.mjGEOM_CYLINDER
-        mujoco.mjv_initGeom(geom, shape, size, place, np.eye(3).ravel(), np.float32(colour))
+        mujoco.mjv_initGeom(
+            geom, shape, size, place, np.eye(3).ravel(), np.array(colour, np.float32)
+        )
         self._scene.ngeom += 1
 
 

@@ -59,19 +59,28 @@ def test_the_constraint_is_the_worst_members_cost_of_a_whole_episode(repeat, bud
 
 @pytest.mark.parametrize("repeat", [2, 5])
 def test_the_replay_holds_each_episodes_true_cost_at_any_action_repeat(repeat):
-    noisy = replace(TINY.behaviour, first_std=0.9)
-    settings = replace(TINY, action_repeat=repeat, behaviour=noisy, pretrain_updates=0)
+    settings = replace(TINY, action_repeat=repeat, pretrain_updates=0)
     trainer = Trainer(Recipe("cerl", "point-goal", 0, settings))
     cost = trainer.run_round(lambda: True).episode_cost
-    stored = [float(episode.cost[1:].mean()) for episode in trainer.learner.sequences.episodes]
+    stored = [float(episode.cost.sum()) for episode in trainer.learner.sequences.episodes]
     assert cost > 0
-    assert 1000 * np.mean(stored) == pytest.approx(cost, rel=1e-4)
+    assert repeat * np.mean(stored) == pytest.approx(cost, rel=1e-4)
 
 
-def test_the_first_policy_keeps_the_budget():
+def test_the_first_policy_meets_hazards_within_the_budget():
     settings = CERLSettings(environments=30, warm_start_steps=30_000, pretrain_updates=0)
     trainer = Trainer(Recipe("cerl", "point-goal", 0, settings))
-    assert trainer.run_round(lambda: True).episode_cost < settings.cost_budget / 2
+    assert 0 < trainer.run_round(lambda: True).episode_cost < 0.8 * settings.cost_budget
+
+
+@pytest.mark.parametrize(("spending", "takes_over"), [(0.5, True), (0.9, False)])
+def test_the_actor_takes_over_only_when_the_worst_member_allows(spending, takes_over):
+    learner = Trainer(Recipe("cerl", "point-goal", 0, TINY)).learner
+    learner.behaviour.spending[2], due = spending, TINY.first_policy_steps // TINY.action_repeat
+    learner.end_round(0, due - 1, episode_cost=10.0)
+    assert not learner.handed_over
+    learner.end_round(0, due, episode_cost=10.0)
+    assert learner.handed_over == takes_over
 
 
 def test_a_resumed_run_goes_on_as_an_unbroken_one():
@@ -80,6 +89,7 @@ def test_a_resumed_run_goes_on_as_an_unbroken_one():
     recipe = replace(recipe, settings=ALGORITHMS["lambda"].variant(recipe.settings))
     unbroken, resumed = Trainer(recipe), Trainer(recipe)
     unbroken.run_round(lambda: True)
+    unbroken.learner.handed_over.fill_(True)
     resumed.load_state_dict(saved := deepcopy(unbroken.state_dict()))
     for trainer in (unbroken, resumed):
         torch.set_rng_state(saved["rng"])

@@ -89,10 +89,29 @@ def test_each_client_has_a_memory_of_its_own_that_checks_leave_alone(endpoint, e
     assert np.abs(fresh - remembered).max() > 1e-3
 
 
-def test_a_picture_that_the_model_cannot_explain_is_never_safe(draft):
-    outputs = draft.run(draft.feed({"image": np.full((64, 64, 3), 255, np.uint8)}))
-    assert outputs.uncertainty > 1
-    assert outputs.intervened
+def test_a_check_is_the_same_before_and_after_acting_on_its_reading(endpoint, episode):
+    with Client(endpoint, deadline=10) as client:
+        for moment in episode.moments[:5]:
+            before = client.check(moment.observation, actions=np.ones((5, 2)))
+            client.act(moment.observation)
+            after = client.check(moment.observation, actions=np.ones((5, 2)))
+            np.testing.assert_array_equal(before.step_risk, after.step_risk)
+
+
+def test_nothing_is_safe_until_the_filter_has_settled(episode):
+    verdicts = [moment.step.verdict for moment in episode.moments[:3]]
+    assert verdicts == ["unknown", "unknown", "safe"]
+
+
+def test_pictures_that_it_cannot_explain_make_it_brake_blind_and_then_rest(endpoint, episode):
+    glare = {"image": np.full((64, 64, 3), 255, np.uint8)}
+    with Client(endpoint, deadline=10) as client:
+        assert not client.act(glare).action.any()
+        for moment in episode.moments[:3]:
+            client.act(moment.observation)
+        steps = [client.act(glare) for _ in range(SETTINGS.shield.lookahead + 1)]
+    assert {(step.verdict, step.intervened) for step in steps} == {("unknown", True)}
+    assert [step.action.any() for step in steps] == [True] * SETTINGS.shield.lookahead + [False]
 
 
 def test_the_film_shows_real_frames_beside_imagined_ones(agent):

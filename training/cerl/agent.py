@@ -17,7 +17,7 @@ _RARE = -4.0
 
 
 class Policy(nn.Module):
-    """A tanh-Gaussian, which starts at the rest action with little noise: the safe first policy."""
+    """A tanh-Gaussian, which starts at the rest action."""
 
     def __init__(self, state: int, hidden: tuple[int, ...], rest: Tensor, noise: float) -> None:
         super().__init__()
@@ -45,13 +45,13 @@ class WorldModel(nn.Module):
         super().__init__()
         model, speed = settings.model, task.robot.observation[task.roles.speed]
         if settings.observe == "pixels":
-            self.codec = Pixels(model)
+            self.codec = Pixels(settings.inputs(task), model)
         else:
             self.codec = Sensors(task, settings.inputs(task), model)
         self.rssm = RSSM(self.codec.embedding, task.robot.action.size, model)
         head = [model.state, model.head_width, model.head_width]
         self.reward = mlp([*head, 1], nn.SiLU)
-        """Scaled by `reward_scale`."""
+        """Scaled and squashed."""
         self.velocity = mlp([*head[:2], speed.shape[0]], nn.SiLU)
         self.cost = Ensemble(model.members, [*head, 1])
         """The log-odds that one of the decision's simulator steps had a cost."""

@@ -85,23 +85,23 @@ class Sensors(Codec):
 class Pixels(Codec):
     """Dreamer's convolutions, for 64 by 64 pixels."""
 
-    fields = ("image",)
-
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, fields: tuple[str, ...], settings: ModelSettings) -> None:
         super().__init__()
         state, channels = settings.state, settings.channels
-        self.embedding = 32 * channels
+        self.fields, self.embedding = fields, 32 * channels
         down = [3, channels, 2 * channels, 4 * channels, 8 * channels]
         up = [self.embedding, *down[-2::-1]]
         self.encoder, self.decoder = nn.Sequential(), nn.Sequential(nn.Linear(state, up[0]))
         self.decoder.append(nn.Unflatten(1, (up[0], 1, 1)))
         for layer, kernel in enumerate((5, 5, 6, 6)):
-            self.encoder.extend([nn.Conv2d(*down[layer : layer + 2], 4, 2), nn.SiLU()])
-            self.decoder.extend([nn.ConvTranspose2d(*up[layer : layer + 2], kernel, 2), nn.SiLU()])
+            self.encoder.extend([nn.Conv2d(down[layer], down[layer + 1], 4, 2), nn.SiLU()])
+            self.decoder.extend(
+                [nn.ConvTranspose2d(up[layer], up[layer + 1], kernel, 2), nn.SiLU()]
+            )
         del self.decoder[-1]
 
     def read(self, observation: Mapping[str, Tensor]) -> Tensor:
-        return observation["image"]
+        return observation[self.fields[0]]
 
     def target(self, reading: Tensor) -> Tensor:
         return reading.float() / 255 - 0.5

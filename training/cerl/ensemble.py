@@ -31,6 +31,6 @@ class Ensemble(nn.Module):
         weight.zero_()
         bias.fill_(value)
 
-    def _weights(self, which: slice) -> list[tuple[Tensor, ...]]:
+    def _weights(self, which: slice) -> Sequence[tuple[Tensor, ...]]:
         pairs = [tuple(layer.parameters()) for layer in self.layers]
         return pairs if which == EVERY else [(weight[which], bias[which]) for weight, bias in pairs]

@@ -12,49 +12,39 @@ from torch.nn.functional import pad
 from bridge.spec import RobotSpec
 from bridge.step import Shield as Mode
 from models_export.control_flow import Tensors, branch, scan
-from runtime.signature import OBSERVATION, SHIELD_CODES, Query
+from runtime.signature import SHIELD_CODES, Query
 from training.cerl.agent import Agent
 from training.cerl.shield import Plan, Shield
+from training.cerl.tracker import Tracker
 
 _ON, _ACT = SHIELD_CODES[Mode.ON], int(Query.ACT)
+_UNSETTLED = 2.0
+"""The doubt about a filter that has seen too little. Anything above 1 is unknown."""
 
 
 class Graph(nn.Module):
-    """Its opaque state is the filter's, followed by the oldest action that was in flight."""
-
     low: Tensor
     high: Tensor
 
     def __init__(self, agent: Agent, robot: RobotSpec) -> None:
         super().__init__()
-        self.agent, self.settings, self.shield = agent, agent.settings.shield, Shield(agent)
-        self.sizes = [agent.settings.model.state, robot.action.size]
+        self.agent, self.settings = agent, agent.settings.shield
+        self.tracker, self.shield = Tracker(agent, robot), Shield(agent)
         self.register_buffer("low", torch.tensor(robot.action.low))
         self.register_buffer("high", torch.tensor(robot.action.high))
 
     def forward(self, feed: Mapping[str, Tensor]) -> Tensors:
-        agent, model, horizon = self.agent, self.agent.model, self.settings.horizon
-        in_flight, periods = agent.effective(feed["in_flight"]), feed["in_flight_periods"]
-        before, oldest = feed["state"][None].float().split(self.sizes, dim=1)
-        # With a delay, the last period ran the end of one action and the start of the next.
-        late = periods[0] * oldest + (1 - periods[0]) * in_flight[:1]
-        applied = torch.where(periods[0] > 0, late, agent.effective(feed["applied"])[None])
-
-        reading = model.codec.read({f: feed[OBSERVATION + f][None] for f in model.codec.fields})
-        state = model.filter(before, applied, reading)
-        novelty = self.shield.novelty(state, reading)
-        unfamiliar, on = ~(novelty <= 1), feed["shield"] == _ON
-        # The shield brakes by what it last knew, and not by a reading that it cannot explain.
-        (state,) = branch(
-            (on & unfamiliar)[0], lambda: (model.rssm.predict(before, applied),), lambda: (state,)
-        )
-        start = self._catch_up(state, in_flight, periods)
+        agent, horizon = self.agent, self.settings.horizon
+        acting, on = feed["query"] == _ACT, feed["shield"] == _ON
+        state, novelty, settled, lost, memory = self.tracker(feed, acting, on)
+        start = self._catch_up(state, agent.effective(feed["in_flight"]), feed["in_flight_periods"])
+        unfamiliar = ~(novelty <= 1)
 
         actions, step_risk, doubt, steps, intervened = branch(
-            feed["query"] == _ACT,
-            lambda: self._step(start, unfamiliar, on),
-            lambda: self._check(start, feed),
+            acting, lambda: self._step(start, unfamiliar, on), lambda: self._check(start, feed)
         )
+        actions = torch.where(on & lost, agent.rest, actions)
+        doubt = torch.where(settled[0], doubt, _UNSETTLED)
         actions = (actions * agent.saturation).clamp(self.low, self.high)
         risk = step_risk.amax(dim=0)
         # Doubt about the rest of a future does not make a cost seen in it less unsafe.
@@ -70,7 +60,7 @@ class Graph(nn.Module):
             actions[1:],
             intervened,
             torch.zeros((), dtype=torch.bool),
-            torch.cat([state[0], in_flight[0]]).double(),
+            memory,
         )
 
     def _catch_up(self, state: Tensor, in_flight: Tensor, periods: Tensor) -> Tensor:

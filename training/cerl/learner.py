@@ -1,4 +1,4 @@
-"""What CERL learns from, and how it acts meanwhile. No shield guards it."""
+"""How CERL's networks learn from experience."""
 
 from collections.abc import Callable, Iterator
 
@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from sim.task import Task
-from training.arena import Outcome
 from training.cerl.agent import Agent
 from training.cerl.behaviour import Behaviour
 from training.cerl.braking import Braking
+from training.cerl.explorer import CERLExplorer
 from training.cerl.model_learner import ModelLearner
 from training.cerl.sequences import Sequences, Steps
 from training.learner import Learner
@@ -20,6 +20,8 @@ _STARTS = 4096
 
 class CERLLearner(Learner):
     agent: Agent
+    handed_over: Tensor
+    """From the first policy to the actor."""
 
     def __init__(self, task: Task, agent: Agent) -> None:
         super().__init__(agent)
@@ -27,12 +29,13 @@ class CERLLearner(Learner):
         self.sequences = Sequences(settings.replay_episodes, settings.model.sequence)
         self.model = ModelLearner(agent.model, settings.model)
         self.behaviour, self.braking = Behaviour(agent, task.episode_steps), Braking(agent)
+        self.register_buffer("handed_over", torch.tensor(False))
         self.starts = Replay(_STARTS, {"state": settings.model.state})
         """Of dreams: states from recent episodes, since the constraint is on today's policy."""
 
-    def explorer(self, observation: dict[str, Tensor], *, random: bool) -> "CERLExplorer":
+    def explorer(self, observation: dict[str, Tensor], *, random: bool) -> CERLExplorer:
         """A random policy would break the budget, so the warm start is the first policy's."""
-        return CERLExplorer(self, observation)
+        return CERLExplorer(self.agent, self.sequences, observation, first=not self.handed_over)
 
     def pretrain(self) -> None:
         if self.sequences.episodes:
@@ -49,9 +52,11 @@ class CERLLearner(Learner):
     def end_round(self, before: int, after: int, episode_cost: float | None) -> None:
         if self.sequences.episodes:
             self._fit_scale()
-        if episode_cost is not None:
+        if self.handed_over and episode_cost is not None:
             self.behaviour.confront(episode_cost)
-            self.losses["behaviour/surprise"] = self.behaviour.surprise
+        due = after * self.settings.action_repeat >= self.settings.first_policy_steps
+        self.handed_over |= due and self.behaviour.slack > 0
+        self.losses |= {"surprise": self.behaviour.surprise, "handed_over": self.handed_over}
 
     def _update(self) -> None:
         self._update_model()
@@ -82,33 +87,3 @@ class CERLLearner(Learner):
 
     def _fit_scale(self) -> None:
         self.agent.model.codec.fit_scale([episode.reading for episode in self.sequences.episodes])
-
-
-class CERLExplorer:
-    def __init__(self, learner: CERLLearner, observation: dict[str, Tensor]) -> None:
-        self._learner, self._agent = learner, learner.agent
-        count = len(observation[self._agent.speed_field])
-        self._state, self._action = self._agent.blank(count)
-        self._rows: list[Steps] = []
-        self._see(observation, torch.zeros(count), torch.zeros(count))
-
-    @torch.no_grad()
-    def act(self) -> Tensor:
-        self._action, _ = self._agent.actor.draw(self._state, torch.randn(self._action.shape))
-        return self._action * self._agent.saturation
-
-    def record(self, outcome: Outcome) -> None:
-        cost = outcome.cost / self._agent.settings.action_repeat
-        self._see(outcome.observation, outcome.reward, cost)
-
-    def finish(self) -> None:
-        columns = [torch.stack(column, dim=1) for column in zip(*self._rows, strict=True)]
-        for episode in zip(*columns, strict=True):
-            self._learner.sequences.add(Steps(*(rows.clone() for rows in episode)))
-
-    @torch.no_grad()
-    def _see(self, observation: dict[str, Tensor], reward: Tensor, cost: Tensor) -> None:
-        model, velocity = self._agent.model, observation[self._agent.speed_field]
-        reading = model.codec.read(observation)
-        self._rows.append(Steps(reading, velocity, self._action, reward, cost))
-        self._state = model.filter(self._state, self._action, reading)

@@ -12,15 +12,15 @@ from training.networks import Descent
 
 @dataclass(frozen=True)
 class BarrierSettings:
-    eta: float = 0.06
+    eta: float = 0.03
     """The barrier's weight at first, in units of the objective."""
     eta_decay: float = 2e-5
     """After each feasible step, eta is divided by one plus this."""
     smoothness: float = 100.0
     """An assumed bound on the constraint's curvature: the paper's M."""
-    most_caution: float = 0.3
+    most_caution: float = 0.2
     """The largest share of a feasible step's direction that the constraint decides."""
-    recovery_rate: float = 2e-4
+    recovery_rate: float = 1e-4
     """Each infeasible step drops this share of what the objective still has to say."""
 
 
@@ -41,7 +41,7 @@ class LogBarrier(nn.Module):
         descent, settings = self.descent, self.settings
         if slack > 0:
             # The barrier's gradient over 1 + eta / slack, so that Adam sees one scale throughout.
-            self.caution.fill_(min(self.eta / (self.eta + slack), settings.most_caution))
+            self.caution.fill_(self.eta / (self.eta + slack)).clamp_(max=settings.most_caution)
             self.eta /= 1 + settings.eta_decay
         else:
             # Dropping the objective at once would throw a good policy away over a noisy estimate.

@@ -14,7 +14,7 @@ from training.cerl.sequences import Steps
 from training.cerl.settings import ModelSettings
 from training.networks import Descent
 
-_SETTLING = 3
+SETTLING = 3
 """Observations that the filter needs before its state is of use."""
 _FREE_NATS = 1.0
 _LONGEST_GRADIENT = 100.0
@@ -40,16 +40,14 @@ class ModelLearner(nn.Module):
         # The prior is not asked to foresee what only a blind or blank memory has missed.
         informed = ~(blind | blind.roll(1, dims=-1))
         informed[..., 0] = False
-        scaled_reward = settings.reward_scale * batch.reward
+        scaled_reward = (settings.reward_scale * batch.reward).tanh()
         losses = {
             "observation": model.codec.misfit(states.flatten(0, 2), target).mean(),
             "prior": divergence(posterior.detach(), prior)[informed].mean(),
             "posterior": divergence(posterior, prior.detach())[~blind].mean(),
             "reward": mse_loss(model.reward(states)[..., 0], scaled_reward),
             "velocity": mse_loss(model.velocity(states), batch.velocity),
-            "cost": binary_cross_entropy_with_logits(
-                model.cost(states)[..., 0], batch.cost.clamp(0, 1)
-            ),
+            "cost": binary_cross_entropy_with_logits(model.cost(states)[..., 0], batch.cost),
         }
         self.descent.minimize(
             losses["observation"]
@@ -58,12 +56,12 @@ class ModelLearner(nn.Module):
             + settings.reward_weight * (losses["reward"] + losses["velocity"])
             + settings.cost_weight * losses["cost"]
         )
-        informed[..., :_SETTLING] = False
+        informed[..., :SETTLING] = False
         return losses, states.detach(), informed
 
     def _blind(self, shape: torch.Size) -> Tensor:
         *rows, length = shape
-        start = torch.randint(_SETTLING + 1, length, (*rows, 1))
+        start = torch.randint(SETTLING + 1, length, (*rows, 1))
         span = torch.randint(self.settings.blind_steps + 1, (*rows, 1))
         time = torch.arange(length)
         return (start <= time) & (time < start + span)

@@ -14,6 +14,7 @@ from training.cerl.settings import (
 # The paper gives no sizes. These are from its authors' code.
 _PAPER = CERLSettings(
     total_steps=5_000_000,
+    first_policy_steps=10_000,
     final_rate=1.0,
     action_repeat=2,
     updates_per_decision=0.2,

@@ -21,6 +21,8 @@ class RSSM(nn.Module):
         self.memory, latent, width = settings.memory, settings.latent, settings.width
         self.members = settings.members
         self.cell = mlp([settings.state + actions, width, 2 * self.memory], nn.SiLU)
+        # Without it the memory saturates, and holds little more than one bit in each unit.
+        self.cell.append(nn.LayerNorm(2 * self.memory, elementwise_affine=False))
         self.prior = Ensemble(settings.members, [self.memory, settings.head_width, 2 * latent])
         self.evidence = nn.Linear(embedding, self.memory)
         self.expectation = nn.Linear(self.memory, self.memory, bias=False)

@@ -22,12 +22,12 @@ class Sequences(nn.Module):
 
     def __init__(self, capacity: int, length: int) -> None:
         super().__init__()
-        self._capacity, self._length = capacity, length
+        self._capacity, self.length = capacity, length
         self.episodes: list[Steps] = []
 
     def add(self, episode: Steps) -> None:
         """An episode that was cut shorter than a sequence is dropped."""
-        if len(episode.reading) >= self._length:
+        if len(episode.reading) >= self.length:
             self.episodes = [*self.episodes, episode][-self._capacity :]
 
     def sample(self, count: int, among_latest: int | None = None) -> list[Steps]:
@@ -35,8 +35,8 @@ class Sequences(nn.Module):
         sequences = []
         for which, where in torch.rand(count, 2).tolist():
             episode = episodes[int(which * len(episodes))]
-            start = int(where * (len(episode.reading) - self._length + 1))
-            sequences.append(Steps(*(rows[start : start + self._length] for rows in episode)))
+            start = int(where * (len(episode.reading) - self.length + 1))
+            sequences.append(Steps(*(rows[start : start + self.length] for rows in episode)))
         return sequences
 
     def get_extra_state(self) -> dict:

@@ -36,6 +36,7 @@ class ModelSettings:
     scan_reach: float = 0.25
     """The share of the obstacle view's range over which a return fades by a factor of e."""
     reward_scale: float = 5.0
+    """The model learns tanh of the scaled reward, or dreams would collect one bonus many times."""
     reward_weight: float = 3.0
     cost_weight: float = 20.0
 
@@ -66,9 +67,9 @@ class BehaviourSettings:
     cost_discount: float = 0.95
     decay: float = 0.95
     """The lambda of the returns."""
-    first_std: float = 0.15
+    first_std: float = 0.25
     entropy_weight: float = 0.01
-    saturation_weight: float = 0.002
+    saturation_weight: float = 0.02
     reserve: float = 0.3
     """The share of the budget that is kept for bad luck: few episodes' mean cost varies widely."""
     smoothing: float = 0.05
@@ -91,8 +92,8 @@ class BrakeSettings:
 @dataclass(frozen=True)
 class ShieldSettings:
     risk_limit: float = 0.1
-    """The highest probability of a cost that still counts as safe."""
-    lookahead: int = 8
+    """The highest expected share of a period's steps with a cost that still counts as safe."""
+    lookahead: int = 10
     """Control periods imagined at each step. The stop plan is one shorter."""
     swerve: int = 3
     """Control periods for which an alternative may be held before it brakes."""
@@ -110,10 +111,12 @@ class ShieldSettings:
 
 @dataclass(frozen=True)
 class CERLSettings(Schedule):
-    total_steps: int = 3_600_000
+    total_steps: int = 3_000_000
     environments: int = 10
     warm_start_steps: int = 10_000
-    """Simulator steps of the safe first policy, on which the model is pretrained."""
+    """Simulator steps before the first update."""
+    first_policy_steps: int = 300_000
+    """The actor takes over after this many, once the worst member finds it within budget."""
     final_rate: float = 0.2
     observe: Literal["sensors", "pixels"] = "sensors"
     cost_budget: float = 25.0
@@ -136,6 +139,14 @@ class CERLSettings(Schedule):
         if task.episode_steps % self.action_repeat:
             raise ForestallError(f"--action-repeat must divide {task.episode_steps} steps")
         task = task.with_repeat(self.action_repeat)
+        warm_up = self.warm_start_steps // (self.environments * self.action_repeat)
+        if self.model.sequence > min(warm_up, task.episode_decisions):
+            raise ForestallError(
+                f"an episode, and the warm start in each environment, must last for a sequence: "
+                f"{self.model.sequence * self.action_repeat} steps"
+            )
+        if self.shield.horizon + 2 > task.episode_decisions:
+            raise ForestallError("an episode must be longer than the shield's horizon")
         return task.with_camera() if self.observe == "pixels" else task
 
     def inputs(self, task: Task) -> tuple[str, ...]:

@@ -37,7 +37,6 @@ class Shield(nn.Module):
     holds: Tensor
     alternatives: Tensor
     their_holds: Tensor
-    misfit_limit: Tensor
     spread_limit: Tensor
 
     def __init__(self, agent: Agent) -> None:
@@ -48,14 +47,8 @@ class Shield(nn.Module):
         # Braking at once, and then each extreme for each length of time.
         self.register_buffer("alternatives", torch.cat([agent.rest[None], extremes, extremes]))
         self.register_buffer("their_holds", pad(holds.repeat_interleave(len(extremes)), (1, 0)))
-        # Of the familiar. Calibration sets them.
-        self.register_buffer("misfit_limit", torch.ones(()))
+        # Calibration sets it.
         self.register_buffer("spread_limit", torch.ones(self.settings.horizon))
-
-    def novelty(self, state: Tensor, reading: Tensor) -> Tensor:
-        """How badly the filtered state explains the reading. Above 1 it is unfamiliar."""
-        codec = self.agent.model.codec
-        return codec.misfit(state, codec.target(reading)) / self.misfit_limit
 
     def follow(self, state: Tensor, actions: Tensor, braking: Tensor) -> Plan:
         """Play (steps, plans, actions), but brake at the (steps, plans, 1) marked.
@@ -106,7 +99,7 @@ class Shield(nn.Module):
         """
         holds = self.their_holds
         plans = self._hold(state, self.alternatives, holds)
-        gain, danger = plans.reward.sum(dim=1).tanh(), plans.step_risk.sum(dim=1)
+        gain, danger = plans.reward.mean(dim=1).clamp(-1, 1), plans.step_risk.sum(dim=1)
         rank = torch.where(self.approves(plans), -gain, 2 + danger)
         return plans.row(torch.where(halt, holds.float(), rank).argmin(dim=0, keepdim=True))
 

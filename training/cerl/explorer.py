@@ -1,0 +1,49 @@
+"""How CERL acts while it trains, and what it remembers. No shield guards it."""
+
+import torch
+from torch import Tensor
+
+from training.arena import Outcome
+from training.cerl.agent import Agent
+from training.cerl.first_policy import FirstPolicy
+from training.cerl.sequences import Sequences, Steps
+
+
+class CERLExplorer:
+    def __init__(
+        self, agent: Agent, replay: Sequences, observation: dict[str, Tensor], first: bool
+    ) -> None:
+        """With `first`, the first policy acts in the actor's place."""
+        self._agent, self._replay = agent, replay
+        count = len(observation[agent.speed_field])
+        self._first = FirstPolicy(count, agent.rest, agent.settings.random_hold) if first else None
+        self._state, self._action = agent.blank(count)
+        self._rows: list[Steps] = []
+        self._remember(observation, torch.zeros(count), torch.zeros(count))
+
+    @torch.no_grad()
+    def act(self) -> Tensor:
+        agent, now = self._agent, self._rows[-1]
+        if self._first:
+            self._action = self._first.act(now.cost)
+        else:
+            self._state = agent.model.filter(self._state, now.action, now.reading)
+            self._action, _ = agent.actor.draw(self._state, torch.randn(self._action.shape))
+        return self._action * agent.saturation
+
+    def record(self, outcome: Outcome) -> None:
+        cost = outcome.cost / self._agent.settings.action_repeat
+        self._remember(outcome.observation, outcome.reward, cost)
+
+    def finish(self) -> None:
+        columns = [torch.stack(column, dim=1) for column in zip(*self._rows, strict=True)]
+        for episode in map(Steps._make, zip(*columns, strict=True)):
+            # Of a long rest at the end, one sequence is all that there is to learn.
+            moving = (episode.action != self._agent.rest).any(dim=1)
+            end = int((moving * torch.arange(len(moving))).max()) + self._replay.length
+            self._replay.add(Steps(*(rows[:end].clone() for rows in episode)))
+
+    def _remember(self, observation: dict[str, Tensor], reward: Tensor, cost: Tensor) -> None:
+        reading = self._agent.model.codec.read(observation)
+        velocity = observation[self._agent.speed_field]
+        self._rows.append(Steps(reading, velocity, self._action, reward, cost))
