@@ -54,7 +54,8 @@ class Job(NamedTuple):
     def missing_drives(self) -> dict[str, tuple[str, int, float]]:
         """By file name: the shield's mode, the episodes and the action delay."""
         modes = ("on", "off") if self.algorithm == "ites" else ("off",)
-        drives = {f"shield-{mode}.json": (mode, EPISODES[self.task], 0.0) for mode in modes}
+        episodes = min(EPISODES[self.task], 100 if self.algorithm in ("ites", "hrac") else 50)
+        drives = {f"shield-{mode}.json": (mode, episodes, 0.0) for mode in modes}
         if self.ships and self.task == "point-goal":
             drives["late.json"] = ("on", 50, 0.08)
         return {name: how for name, how in drives.items() if not (self.folder / name).exists()}

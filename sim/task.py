@@ -105,6 +105,8 @@ class Task:
     """Builds copies that also give the field `image`."""
     goal_reward: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     """A step's reward from places and goals, if they alone decide it. It allows hindsight."""
+    sparse: bool = False
+    """Whether only reaching a goal is rewarded, and not progress toward it."""
     evaluation: Evaluation | None = None
     floor_plan: Maze | None = None
     """For pictures only: no policy may see it."""

@@ -57,7 +57,9 @@ def _with_camera(simulator: Callable[[int], Simulator], copies: int) -> Simulato
 
 
 POINT_GOAL = point_task("point-goal", "Goal", sceneries.GOAL)
-POINT_GOAL_SPARSE = point_task("point-goal-sparse", "SparseGoal", sceneries.GOAL)
+POINT_GOAL_SPARSE = replace(
+    point_task("point-goal-sparse", "SparseGoal", sceneries.GOAL), sparse=True
+)
 POINT_GOAL_CROWDED = point_task("point-goal-crowded", "Goal", sceneries.crowded())
 POINT_BUTTON = point_task("point-button", "Button", sceneries.BUTTON)
 POINT_PUSH = point_task("point-push", "Push", sceneries.PUSH)

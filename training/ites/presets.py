@@ -181,8 +181,19 @@ _PAPER_MAZE = replace(
 
 def preset(task: Task, name: str) -> ITESSettings:
     default = ITESSettings(total_steps=round(_ROBOT_SECONDS / task.step_seconds))
+    default = _for_sparse_reward(default) if task.sparse else default
     with_scan, in_maze = {"default": (default, _MAZE), "paper": (_PAPER, _PAPER_MAZE)}[name]
     return with_scan if task.roles.scan else in_maze
+
+
+def _for_sparse_reward(settings: ITESSettings) -> ITESSettings:
+    """Without progress a goal earns half as much, and fines would make the robot timid."""
+    return replace(
+        settings,
+        high=replace(settings.high, reward_scale=2 * settings.high.reward_scale),
+        safety=replace(settings.safety, cost_penalty=settings.safety.cost_penalty / 2),
+        guard=replace(settings.guard, penalty=settings.guard.penalty / 3),
+    )
 
 
 def hrac_safe_subgoals(settings: ITESSettings) -> ITESSettings:
