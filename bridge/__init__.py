@@ -2,6 +2,7 @@
 
 from bridge.client import Client
 from bridge.errors import (
+    DescriptionError,
     FaultError,
     ForestallError,
     MismatchError,
@@ -10,6 +11,8 @@ from bridge.errors import (
     UnreachableError,
 )
 from bridge.handshake import Expect, ServerInfo
+from bridge.log import Log
+from bridge.roles import Roles, Scan
 from bridge.spec import ActionSpec, Field, RobotSpec
 from bridge.step import Check, Reason, Shield, Step, Verdict
 from bridge.watchdog import Watchdog
@@ -18,15 +21,19 @@ __all__ = [
     "ActionSpec",
     "Check",
     "Client",
+    "DescriptionError",
     "Expect",
     "FaultError",
     "Field",
     "ForestallError",
+    "Log",
     "MismatchError",
     "ProtocolError",
     "Reason",
     "RequestError",
     "RobotSpec",
+    "Roles",
+    "Scan",
     "ServerInfo",
     "Shield",
     "Step",

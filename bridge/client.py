@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,11 @@ from bridge.handshake import Expect, ServerInfo
 from bridge.history import History
 from bridge.link import Link
 from bridge.protocol import Message
-from bridge.recording import Recorder
-from bridge.spec import POSITION, Field, RobotSpec
+from bridge.recording import Header, Recorder
+from bridge.spec import POSITION, RobotSpec, as_number
 from bridge.step import Check, Reason, Step, Verdict
 
 Stamp = float | Mapping[str, float]
-
-_NUMBER = Field((), unit="", frame="", dtype="float64")
 
 
 class Client:
@@ -69,7 +68,8 @@ class Client:
         self._link = Link(endpoint, key, server_key)
         try:
             self.server = self._shake_hands()
-            self._recorder = None if record is None else Recorder(Path(record), self.server)
+            header = Header(self.spec, self.server)
+            self._recorder = None if record is None else Recorder(Path(record), header)
         except BaseException:
             self._link.close()
             raise
@@ -104,40 +104,27 @@ class Client:
             stamp: When the sensors were read, on the client's clock: one time, or one a field.
             cost: The cost that the last action incurred. It is only recorded.
         """
-        now, until = self._clock(), time.monotonic() + self.deadline
-        fields = self.spec.conform(observation)
-        stamps = None if stamp is None else self._stamps(stamp)
-        cost = None if cost is None else float(_NUMBER.conform("cost", 1 * cost))  # Or a bool.
-        if applied is not None:
-            applied = self.spec.action.conform("applied", applied)
-            if gate.finite(applied) and self._history.correct(applied):
-                self._failsafe.drop_plan()
-        request = self._request("act", fields)
-        request["stamp"] = now if stamps is None else min(stamps)
-        if cost is not None:
-            request["cost"] = cost
+        return self._step(observation, None, applied, stamp, cost)
 
-        expires = now + self._lifetime
-        try:
-            sensor_fault = self._stamp_fault(stamps, now)
-            input_fault = gate.input_fault(self.spec, fields, applied)
-            if fault := self._failsafe.latch or input_fault or sensor_fault:
-                raise FaultError(fault)
-            step = replies.read_step(self._link.ask(request, until), self.spec.action, expires)
-            if self._failsafe.latch:  # Another thread called `stop` while we waited.
-                raise FaultError(self._failsafe.latch)
-            self._after = self._link.seq
-            self._failsafe.accept(step.stop_plan, now)
-        except FaultError as error:
-            step = self._failsafe.fall_back(error.reason, now, expires)
-
-        self._history.add(step.action)
-        if self._recorder:
-            self._recorder.write(0, {**request, "seq": self._link.seq}, vars(step))
+    def filter(
+        self,
+        observation: Mapping[str, ArrayLike],
+        action: ArrayLike,
+        *,
+        applied: ArrayLike | None = None,
+        stamp: Stamp | None = None,
+        cost: float | None = None,
+    ) -> Step:
+        """As `act`, for a controller of your own: its action if that is safe, else one near it."""
+        proposed = self.spec.action.conform("action", action)
+        step = self._step(observation, proposed, applied, stamp, cost)
+        if np.array_equal(step.action, proposed) and np.asarray(action).dtype == np.float64:
+            return replace(step, action=np.array(action))  # Not even rounded for the wire.
         return step
 
     def subgoal(self, observation: Mapping[str, ArrayLike]) -> np.ndarray | None:
         """The subgoal that `act` would follow. It advances nothing, and raises FaultError."""
+        self._require("act")
         reply = self._ask(self._request("subgoal", self.spec.conform(observation)))
         return replies.read_step(reply, self.spec.action, expires=0.0).subgoal
 
@@ -157,9 +144,7 @@ class Client:
             request["actions"] = self.spec.action.conform_sequence("actions", actions, horizon)
         else:
             raise RequestError("check takes either subgoal= or actions=")
-        kind = "check_subgoal" if actions is None else "check_actions"
-        if kind not in self.server.abilities:
-            raise RequestError(f"the policy {self.server.policy} has no {kind}")
+        self._require("check_subgoal" if actions is None else "check_actions")
         try:
             return replies.read_check(self._ask(request))
         except FaultError as error:
@@ -196,6 +181,53 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _step(
+        self,
+        observation: Mapping[str, ArrayLike],
+        proposed: np.ndarray | None,
+        applied: ArrayLike | None,
+        stamp: Stamp | None,
+        cost: float | None,
+    ) -> Step:
+        self._require(op := "act" if proposed is None else "filter")
+        now, until = self._clock(), time.monotonic() + self.deadline
+        fields = self.spec.conform(observation)
+        stamps = None if stamp is None else self._stamps(stamp)
+        cost = None if cost is None else as_number("cost", 1 * cost)  # Or a bool.
+        if applied is not None:
+            applied = self.spec.action.conform("applied", applied)
+            if gate.finite(applied) and self._history.correct(applied):
+                self._failsafe.drop_plan()
+        request = self._request(op, fields)
+        request["stamp"] = now if stamps is None else min(stamps)
+        optional = {"cost": cost, "proposed": proposed}
+        request |= {key: value for key, value in optional.items() if value is not None}
+
+        expires = now + self._lifetime
+        try:
+            sensor_fault = self._stamp_fault(stamps, now)
+            input_fault = gate.input_fault(self.spec, fields, applied, proposed)
+            if fault := self._failsafe.latch or input_fault or sensor_fault:
+                raise FaultError(fault)
+            step = replies.read_step(self._link.ask(request, until), self.spec.action, expires)
+            if self._failsafe.latch:  # Another thread called `stop` while we waited.
+                raise FaultError(self._failsafe.latch)
+            self._after = self._link.seq
+            self._failsafe.accept(step.stop_plan, now)
+        except FaultError as error:
+            step = self._failsafe.fall_back(error.reason, now, expires)
+
+        self._history.add(step.action)
+        if self._recorder:
+            self._recorder.write(0, {**request, "seq": self._link.seq}, vars(step))
+        return step
+
+    def _require(self, ability: str) -> None:
+        if ability not in (abilities := self.server.abilities):
+            raise RequestError(
+                f"the policy {self.server.policy} has no {ability}, only {', '.join(abilities)}"
+            )
+
     def _shake_hands(self) -> ServerInfo:
         server = ServerInfo.from_message(self._link.insist({"op": "hello"}, self._connect_timeout))
         self._expect.enforce(server)
@@ -227,10 +259,10 @@ class Client:
 
     def _stamps(self, stamp: Stamp) -> list[float]:
         if not isinstance(stamp, Mapping):
-            return [float(_NUMBER.conform("stamp", stamp))]
+            return [as_number("stamp", stamp)]
         if missing := [name for name in self.spec.observation if name not in stamp]:
             raise RequestError(f"stamp lacks {', '.join(missing)}")
-        return [float(_NUMBER.conform(f"{n}'s stamp", stamp[n])) for n in self.spec.observation]
+        return [as_number(f"{n}'s stamp", stamp[n]) for n in self.spec.observation]
 
     def _stamp_fault(self, stamps: list[float] | None, now: float) -> Reason | None:
         if stamps is None:

@@ -11,6 +11,10 @@ class RequestError(ForestallError, ValueError):
     """A program's mistake in a request, such as a missing field or a wrong shape."""
 
 
+class DescriptionError(ForestallError, ValueError):
+    """A robot or a task that is not as it was described."""
+
+
 class ProtocolError(ForestallError):
     """A message that does not follow the wire protocol."""
 

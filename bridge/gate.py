@@ -9,7 +9,7 @@ from itertools import cycle
 
 import numpy as np
 
-from bridge.spec import ActionSpec, RobotSpec
+from bridge.spec import NO_RETURN, ActionSpec, RobotSpec
 from bridge.step import Reason
 
 _FEW = 128
@@ -25,11 +25,12 @@ def input_fault(
     if not finite(*others):
         return Reason.NON_FINITE_INPUT
     for name, field in robot.observation.items():
-        values = _values(observation[name])
+        array = observation[name]
+        values = _values(array[~(array >= NO_RETURN)] if field.no_return else array)
         if not all(map(math.isfinite, values)):
             return Reason.NON_FINITE_INPUT
         low, high = field.bounds
-        if min(values) < low or max(values) > high:
+        if values and (min(values) < low or max(values) > high):
             return Reason.OUT_OF_RANGE
     return None
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from mcap import records
@@ -23,7 +23,7 @@ from mcap.writer import IndexType, Writer
 from bridge.errors import ForestallError
 from bridge.handshake import ServerInfo
 from bridge.protocol import Message
-from bridge.spec import Field, RobotSpec
+from bridge.spec import NO_RETURN, Field, RobotSpec
 
 FORMAT = 1
 
@@ -37,6 +37,7 @@ _REQUEST = {
     "applied": _VECTOR,
     "delay": _NUMBER,
     "in_flight": _VECTOR,
+    "proposed": _VECTOR,
 }
 _OUTCOME = {
     "action": _VECTOR,
@@ -54,15 +55,21 @@ _CLOSE_SECONDS = 2.0
 log = logging.getLogger(__name__)
 
 
+class Header(NamedTuple):
+    robot: RobotSpec
+    server: ServerInfo | None = None
+    """None in a `Log`."""
+
+
 class Recorder:
     """Writes from its own thread. If the disk is slow or full, steps are dropped and counted."""
 
-    def __init__(self, path: Path, server: ServerInfo) -> None:
+    def __init__(self, path: Path, header: Header) -> None:
         try:
             self._file = path.open("xb")
         except FileExistsError:
             raise ForestallError(f"{path} already exists; choose a new name to record to") from None
-        self._path, self._server = path, server
+        self._path, self._header = path, header
         self._queue: queue.SimpleQueue[tuple[int, Message] | None] = queue.SimpleQueue()
         self.failure: str | None = None
         self.dropped = 0
@@ -92,15 +99,19 @@ class Recorder:
             # Without chunks or an index nothing waits in memory, so kill -9 loses only the queue.
             writer = Writer(self._file, use_chunking=False, index_types=IndexType.NONE)
             writer.start(library="forestall")
-            server = json.dumps(asdict(self._server))
-            writer.add_metadata("forestall", {"format": str(FORMAT), "server": server})
-            schema = json.dumps(_schema(self._server.robot)).encode()
+            robot, server = self._header
+            about = {"server" if server else "robot": json.dumps(asdict(server or robot))}
+            writer.add_metadata("forestall", {"format": str(FORMAT), **about})
+            schema = json.dumps(_schema(robot)).encode()
             channel = writer.register_channel(
                 "/step", "json", writer.register_schema("forestall.Step", "jsonschema", schema)
             )
             self._file.flush()
             while item := self._queue.get():
                 at, row = item
+                for name, field in robot.observation.items():
+                    if field.no_return:
+                        row["observation"][name] = row["observation"][name].clip(max=NO_RETURN)
                 writer.add_message(channel, at, json.dumps(_plain(row)).encode(), at)
                 self._file.flush()
             writer.finish()
@@ -112,30 +123,34 @@ class Recorder:
                 self._file.close()
 
 
-def read(path: Path) -> Iterator[tuple[ServerInfo, Message]]:
+def read(path: Path) -> Iterator[tuple[Header, Message]]:
     """Each step of a recording, with arrays restored. A file that was cut short ends early."""
-    server = None
+    header = None
     with path.open("rb") as file:
         try:
             for record in StreamReader(file).records:
                 if isinstance(record, records.Metadata) and record.name == "forestall":
-                    server = _read_header(path, record.metadata)
-                elif isinstance(record, records.Message) and server:
-                    yield server, _restore(json.loads(record.data), server.robot)
+                    header = _read_header(path, record.metadata)
+                elif isinstance(record, records.Message) and header:
+                    row = {"stamp": record.log_time / 1e9} | json.loads(record.data)
+                    yield header, _restore(row, header.robot)
         except (EndOfFile, struct.error):
             pass
         except (McapError, KeyError, ValueError) as error:
             # The last message of a killed writer may be partial; anything earlier is damage.
-            if server is None or file.read(1):
+            if header is None or file.read(1):
                 raise ForestallError(f"{path} is not a readable recording: {error!r}") from None
-    if server is None:
+    if header is None:
         raise ForestallError(f"{path} is not a Forestall recording")
 
 
-def _read_header(path: Path, header: Mapping[str, str]) -> ServerInfo:
+def _read_header(path: Path, header: Mapping[str, str]) -> Header:
     if int(header["format"]) > FORMAT:
         raise ForestallError(f"{path} has recording format {header['format']}; upgrade Forestall")
-    return ServerInfo.from_message(json.loads(header["server"]))
+    if "robot" in header:
+        return Header(RobotSpec.from_dict(json.loads(header["robot"])))
+    server = ServerInfo.from_message(json.loads(header["server"]))
+    return Header(server.robot, server)
 
 
 def _own(value: Any) -> Any:
@@ -159,6 +174,7 @@ def _restore(row: Message, robot: RobotSpec) -> Message:
     row["observation"] = {name: _array(row["observation"][name], field) for name, field in fields}
     for key, shape in (
         ("applied", (-1,)),
+        ("proposed", (-1,)),
         ("action", (-1,)),
         ("in_flight", (-1, robot.action.size)),
     ):

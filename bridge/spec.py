@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bridge.errors import RequestError
+from bridge.errors import DescriptionError, RequestError
+from bridge.roles import Roles
 
 Observation = dict[str, np.ndarray]
+
+NO_RETURN = float(np.finfo(np.float32).max)
+"""Stands for a range finder's infinity in JSON, which has none."""
 
 
 @dataclass(frozen=True)
@@ -19,8 +23,8 @@ class Field:
     """One named array of an observation."""
 
     shape: tuple[int, ...]
-    unit: str
-    frame: str
+    unit: str = ""
+    frame: str = "body"
     """`body` moves with the robot (x at its yaw, y left of that); `world` is fixed."""
     dtype: str = "float32"
     """`float32`, `float64` or `uint8`."""
@@ -29,6 +33,8 @@ class Field:
     low: float | None = None
     high: float | None = None
     """What a working sensor can report. A value outside is a fault."""
+    no_return: bool = False
+    """Whether +infinity is a valid reading too: a ray that met nothing, as in ROS."""
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
@@ -75,8 +81,19 @@ class ActionSpec:
         """Low and high in the precision of actions."""
         return np.array(self.low, dtype=np.float32), np.array(self.high, dtype=np.float32)
 
+    def check(self) -> None:
+        if not 0 < self.size == len(self.low) == len(self.high) == len(self.rest):
+            raise DescriptionError("each action needs a name, a low, a high and a rest value")
+        for name, low, high, rest in zip(self.names, self.low, self.high, self.rest, strict=True):
+            if not -math.inf < low < high < math.inf:
+                raise DescriptionError(f"the action {name!r} needs finite bounds, with low < high")
+            if not low <= rest <= high:
+                raise DescriptionError(
+                    f"the action {name!r} needs a rest value from {low:g} to {high:g}, not {rest:g}"
+                )
+
     def conform(self, name: str, value: ArrayLike) -> np.ndarray:
-        return Field((self.size,), unit="", frame="body").conform(name, value)
+        return Field((self.size,)).conform(name, value)
 
     def conform_sequence(self, name: str, value: ArrayLike, longest: int) -> np.ndarray:
         """Return between one and `longest` actions as the rows of an array."""
@@ -85,7 +102,7 @@ class ActionSpec:
             raise RequestError(
                 f"{name} has shape {array.shape}, expected (1 to {longest}, {self.size})"
             )
-        return Field(array.shape, unit="", frame="body").conform(name, array)
+        return Field(array.shape).conform(name, array)
 
 
 @dataclass(frozen=True)
@@ -97,6 +114,16 @@ class RobotSpec:
     action: ActionSpec
     control_period: float
     """Seconds to hold each action, action repeat included."""
+    roles: Roles | None = None
+    """For learning from it. Serving has no use for them."""
+
+    def check(self) -> None:
+        """Raise if the description contradicts itself."""
+        if not 0 < self.control_period < math.inf:
+            raise DescriptionError(f"the control period must be positive: {self.control_period}")
+        self.action.check()
+        if self.roles:
+            self.roles.check({name: field.shape for name, field in self.observation.items()})
 
     def conform(self, observation: Mapping[str, ArrayLike]) -> Observation:
         """Pick out and check this robot's fields. Other fields are ignored."""
@@ -125,7 +152,12 @@ class RobotSpec:
             },
             action=ActionSpec(**{key: tuple(value) for key, value in data["action"].items()}),
             control_period=data["control_period"],
+            roles=Roles.from_dict(data["roles"]) if data.get("roles") else None,
         )
+
+
+def as_number(name: str, value: ArrayLike) -> float:
+    return float(Field((), dtype="float64").conform(name, value))
 
 
 def as_numbers(name: str, value: ArrayLike) -> np.ndarray:

@@ -9,6 +9,7 @@ import torch
 
 from bridge.errors import ForestallError
 from bridge.files import write_atomically
+from bridge.spec import NO_RETURN
 from models_export.convert import to_onnx, with_properties
 from runtime.metadata import Metadata
 from runtime.policy import TOLERANCE, differing, start_session
@@ -22,6 +23,12 @@ _REFERENCES_PER_KIND = 2
 
 class ExportError(ForestallError):
     """The ONNX graph does not do what the torch module does."""
+
+
+def check_destination(path: Path) -> None:
+    """Before the work, so that its time is not wasted."""
+    if path.suffix != ".onnx" or path.is_dir() or not path.parent.is_dir():
+        raise ForestallError(f"cannot write {path}: name an .onnx file in a folder that exists")
 
 
 class Draft:
@@ -83,10 +90,14 @@ class Draft:
         ):
             self._references.setdefault(kind, []).append(
                 {
-                    "inputs": {name: value.tolist() for name, value in feed.items()},
+                    "inputs": {name: _without_infinity(value) for name, value in feed.items()},
                     "outputs": {name: value.tolist() for name, value in outputs._asdict().items()},
                 }
             )
+
+
+def _without_infinity(value: np.ndarray) -> list:
+    return np.nan_to_num(value, posinf=NO_RETURN).tolist()
 
 
 def _tensors(feed: Feed) -> dict[str, torch.Tensor]:

@@ -52,6 +52,11 @@ def show(policy: Policy) -> None:
             _percent(row["unknown_rate"]),
         )
     console.print(rates)
+    if rows := metadata.calibration.get("motion"):
+        errors = Table("steps ahead", "mean", "p95", "of a distance of", title="Position errors, m")
+        for row in rows:
+            errors.add_row(*(f"{row[key]:g}" for key in ("steps", "mean", "p95", "moved")))
+        console.print(errors)
 
 
 def _percent(share: float | None) -> str:

@@ -21,7 +21,7 @@ class Health:
         if "error" in reply:
             self.errors[str(reply["error"])] += 1
             self._model_works &= reply["error"] not in ("model_error", "bad_output")
-        elif op == "act":
+        elif op in ("act", "filter"):
             self.counts["steps"] += 1
             self.counts["interventions"] += reply["intervened"]
             self.verdicts[str(reply["verdict"])] += 1

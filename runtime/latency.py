@@ -3,6 +3,8 @@
 import time
 from typing import Any
 
+import numpy as np
+
 from bridge.client import Client
 from bridge.errors import ForestallError
 from bridge.spec import Observation
@@ -13,17 +15,22 @@ from runtime.signature import OBSERVATION
 HARD_EVERY = 5
 """One request in this many forces the shield's search."""
 
+Sample = tuple[Observation, np.ndarray | None]
+"""With the action to filter, if the policy cannot act."""
 
-def sample_inputs(policy: Policy, delay: float) -> tuple[list[Observation], list[Observation]]:
-    """The file's reference observations: those that pass, and those that make it intervene."""
+
+def sample_inputs(policy: Policy, delay: float) -> tuple[list[Sample], list[Sample]]:
+    """The file's reference inputs: those that pass, and those that make it intervene."""
     robot = policy.metadata.robot
     resting = policy.feed.neutral["applied"][None].repeat(robot.periods(delay), axis=0)
-    easy: list[Observation] = []
-    hard: list[Observation] = []
+    easy: list[Sample] = []
+    hard: list[Sample] = []
     for feed in policy.reference_feeds():
         observation = {name: feed[OBSERVATION + name] for name in robot.observation}
-        probe = policy.feed(observation, delay=delay, in_flight=resting if delay else None)
-        (hard if policy.run(probe).intervened else easy).append(observation)
+        proposed = None if "act" in policy.metadata.abilities else feed["proposed_actions"][0]
+        in_flight = resting if delay else None
+        probe = policy.feed(observation, delay=delay, in_flight=in_flight, proposed=proposed)
+        (hard if policy.run(probe).intervened else easy).append((observation, proposed))
     return easy or hard, hard or easy
 
 
@@ -38,9 +45,10 @@ def measure(client: Client, policy: Policy, seconds: float, delay: float = 0.0) 
     missed = 0
     for i, due in enumerate(paced(period, count)):
         pool = hard if i % HARD_EVERY == 0 else easy
+        observation, proposed = pool[i // HARD_EVERY % len(pool)]
         client.reset()
         start = time.monotonic()
-        step = client.act(pool[i // HARD_EVERY % len(pool)])
+        step = client.act(observation) if proposed is None else client.filter(observation, proposed)
         end = time.monotonic()
         if step.latched:
             raise ForestallError(f"the runtime stopped answering: {step.reason}")

@@ -22,7 +22,7 @@ class Metadata:
     name: str
     robot: RobotSpec
     abilities: tuple[str, ...]
-    """Of `act`, `subgoal`, `path`, `check_subgoal` and `check_actions`."""
+    """Of `act`, `filter`, `subgoal`, `path`, `check_subgoal` and `check_actions`."""
     state_size: int
     horizon: int
     max_delay: float

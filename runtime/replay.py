@@ -29,7 +29,9 @@ class Comparison:
 def replay(path: Path, policy: Policy, shield: Shield | None = None) -> Comparison:
     """The shield's mode is the recording's unless one is given."""
     result, service = Comparison(), None
-    for server, row in recording.read(path):
+    for (_, server), row in recording.read(path):
+        if server is None:
+            raise ForestallError(f"no policy chose the actions in {path}; try `training review`")
         if service is None:
             service = Service(policy, shield or server.shield, max_clients=sys.maxsize)
             Expect(robot=server.robot).enforce(service.info)
@@ -38,7 +40,8 @@ def replay(path: Path, policy: Policy, shield: Shield | None = None) -> Comparis
             result.fallbacks += 1
             continue
 
-        request = row | {"v": protocol.VERSION, "op": "act", "instance": service.info.instance}
+        op = "filter" if "proposed" in row else "act"
+        request = row | {"v": protocol.VERSION, "op": op, "instance": service.info.instance}
         request["client"] = f"{row['client']:016}"
         if row["reason"] == "state_expired":
             request["after"] = 0

@@ -32,11 +32,16 @@ def read_inputs(request: Message, metadata: Metadata) -> dict[str, Any]:
 
     if request["op"] == "check":
         arrays |= _proposal(request, metadata)
+    elif request["op"] == "filter":
+        _require(metadata, "filter")
+        arrays["proposed"] = action.conform("proposed", request.get("proposed", ()))
     else:
         _require(metadata, "act")
     if fault := gate.input_fault(robot, observation, *arrays.values()):
         raise FaultError(fault)
-    if "actions" in arrays and gate.action_fault(action, arrays["actions"]):
+    if gate.action_fault(
+        action, *(arrays[key] for key in ("actions", "proposed") if key in arrays)
+    ):
         raise FaultError(Reason.OUT_OF_RANGE)
     return {"observation": observation, "delay": delay, **arrays}
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import zmq
 
 from bridge.errors import ForestallError
-from bridge.recording import Recorder
+from bridge.recording import Header, Recorder
 from runtime.access import Access, listen
 from runtime.service import Service
 
@@ -24,7 +24,8 @@ def serve(service: Service, access: Access, record: Path | None = None) -> None:
         signal.signal(number, lambda *_: stopping.set())
 
     with listen(access) as router:
-        service.recorder = Recorder(record, service.info) if record else None
+        header = Header(service.info.robot, service.info)
+        service.recorder = Recorder(record, header) if record else None
         router.rcvtimeo = _POLL_MS
         gc.freeze()  # Later collections then skip all that start-up made, and stay short.
         info, endpoint = service.info, router.getsockopt_string(zmq.LAST_ENDPOINT)

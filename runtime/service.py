@@ -18,7 +18,7 @@ from runtime.requests import read_inputs
 from runtime.sessions import MAX_CLIENTS, Session, Sessions
 
 _CLIENT_ID_LENGTHS = range(16, 65)
-_OPS = ("hello", "act", "subgoal", "check", "status", "bye")
+_OPS = ("hello", "act", "filter", "subgoal", "check", "status", "bye")
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +106,9 @@ class Service:
         if request["op"] == "check":
             return answers.check_reply(outputs, metadata)
         reply = answers.step_reply(outputs, metadata, shield, expired=after > 0 and state is None)
-        if request["op"] == "act":
+        if request["op"] == "filter":
+            reply.pop("subgoal", None)
+        if request["op"] != "subgoal":
             session.advance(after, seq, outputs.next_state)
             if self.recorder:
                 self.recorder.write(

@@ -19,6 +19,7 @@ class Query(IntEnum):
     ACT = 0
     CHECK_SUBGOAL = 1
     CHECK_ACTIONS = 2
+    FILTER = 3
 
 
 class Outputs(NamedTuple):
@@ -68,6 +69,7 @@ class Feeder:
         delay: float = 0.0,
         subgoal: np.ndarray | None = None,
         actions: np.ndarray | None = None,
+        proposed: np.ndarray | None = None,
     ) -> Feed:
         feed = self.neutral | {OBSERVATION + name: value for name, value in observation.items()}
         feed["shield"] = self._shields[shield]
@@ -88,6 +90,9 @@ class Feeder:
             feed["query"] = np.array(Query.CHECK_ACTIONS, np.int64)
             feed["proposed_actions"] = self._padded("proposed_actions", actions)
             feed["proposed_steps"] = np.array(len(actions), np.int64)
+        if proposed is not None:
+            feed["query"] = np.array(Query.FILTER, np.int64)
+            feed["proposed_actions"] = self._padded("proposed_actions", proposed[None])
         return feed
 
     def _padded(self, name: str, rows: np.ndarray) -> np.ndarray:

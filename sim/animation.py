@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from bridge.errors import ForestallError
+from bridge.spec import Observation
 from sim.drive import Episode
 from sim.mazes import Box
-from sim.task import Task
+from sim.task import OWN_ENGINE, Task
 
 _SIZE = 416
 _HEADER, _FOOTER = 32, 32
@@ -33,8 +34,9 @@ _LEGEND = {
 }
 
 
-def check_destination(path: Path) -> None:
+def check_destination(path: Path, task: Task) -> None:
     """Before the episodes are run, so that their time is not wasted."""
+    task.roles.require("pose", by="a video")
     if path.suffix.lower() not in (".gif", ".mp4") or not path.parent.is_dir():
         raise ForestallError(f"cannot write {path}: name a .gif or .mp4 in a folder that exists")
 
@@ -56,17 +58,36 @@ def save(path: Path, task: Task, episodes: Mapping[str, Episode]) -> None:
     first.save(path, save_all=True, append_images=rest, duration=1000 * seconds, loop=0)
 
 
+def _returns(task: Task, observation: Observation) -> np.ndarray:
+    """Where in the world the scan's rays ended."""
+    if not (scan := task.roles.scan):
+        return np.empty((0, 2))
+    x, y, yaw = observation[task.roles.require("pose", by="a video")]
+    ranges = scan.ranges(observation[scan.field])
+    bearings = yaw + scan.bearings(len(ranges))
+    ends = np.column_stack([x + ranges * np.cos(bearings), y + ranges * np.sin(bearings)])
+    return ends[ranges < scan.max_range]
+
+
 class _View:
     def __init__(self, task: Task, title: str, episode: Episode) -> None:
         self._maze = task.floor_plan
         self._goal_radius = task.evaluation.success_radius if task.evaluation else _GOAL_RADIUS
         self._roles, self._title, self._episode = task.roles, title, episode
-        self._poses = np.array([m.observation[task.roles.pose] for m in episode.moments])
+        pose = task.roles.require("pose", by="a video")
+        self._poses = np.array([moment.observation[pose] for moment in episode.moments])
         self._costs = np.diff([0.0, *(m.total_cost for m in episode.moments)])
         self._centre, reach = np.zeros(2), _ARENA_REACH
         if self._maze:
             self._limits = low, high = np.reshape(self._maze.bounds(), (2, 2))
             self._centre, reach = (low + high) / 2, (high - low).max() / 2
+        self._returns: list[np.ndarray] = []
+        if task.engine == OWN_ENGINE:
+            # Its world is known only by where the robot went, and by what it sensed.
+            self._returns = [_returns(task, moment.observation) for moment in episode.moments]
+            places = np.vstack([self._poses[:, :2], *self._returns])
+            low, high = places.min(axis=0), places.max(axis=0)
+            self._centre, reach = (low + high) / 2, max(0.55 * (high - low).max(), 1.0)
         self._pixels_per_metre = _SCALE * _SIZE / (2 * reach)
         self._mark = _SCALE * _ROBOT_PIXELS / self._pixels_per_metre
         """The robot's radius as drawn, in metres."""
@@ -87,7 +108,10 @@ class _View:
             self._box(draw, self._maze.bounds(), _HAZARD)
             for corridor in self._maze.corridors:
                 self._box(draw, corridor, _PAPER)
-        self._disc(draw, moments[now].observation[self._roles.goal], self._goal_radius, _GOAL)
+        if goal := self._roles.goal:
+            self._disc(draw, moments[now].observation[goal], self._goal_radius, _GOAL)
+        for place in (place for scan in self._returns[: now + 1 : _STRIDE] for place in scan):
+            self._disc(draw, place, 0.3 * self._mark, _HAZARD)
         for wall in self._maze.walls() if self._maze else ():
             self._box(draw, wall, _WALL)
         for hazard in self._episode.hazards:

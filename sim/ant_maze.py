@@ -9,14 +9,14 @@ from mujoco.batch import Batch
 from bridge.spec import Observation
 from sim import physics
 from sim.mazes import Maze
-from sim.task import Route, minus_distance
+from sim.task import Route, Simulator, minus_distance
 
 SUBSTEPS = 5
 WALL_HEIGHT = 4.0
 RESET_NOISE = 0.1
 
 
-class AntMaze:
+class AntMaze(Simulator):
     def __init__(self, copies: int, maze: Maze, routes: Sequence[Route] = ()) -> None:
         """With routes, the seed picks one. Without, start and goal are random, as in training."""
         self._maze, self._routes = maze, routes
@@ -57,9 +57,6 @@ class AntMaze:
             "pose": physics.poses(qpos, axes),
             "goal": self.goals.copy(),
         }
-
-    def hazards(self) -> np.ndarray:
-        return np.empty((len(self.goals), 0, 3))
 
     def _draw(self, rng: np.random.Generator) -> Route:
         starts, goals = self._maze.starts, self._maze.goals

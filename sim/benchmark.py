@@ -1,24 +1,33 @@
 """The unmodified `safety-gymnasium` package, behind our simulator interface. Python 3.10 only."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import safety_gymnasium
+from gymnasium.error import Error
 from gymnasium.spaces import unflatten
 
+from bridge.errors import ForestallError
 from bridge.spec import Observation
+from sim.task import Simulator, narrow_seed
 
 
-class SafetyGymnasium:
+class SafetyGymnasium(Simulator):
     """Its own sensors, plus `pose` and `goal`, which a real robot's localisation would give."""
 
     def __init__(self, copies: int, name: str) -> None:
-        self.envs = [safety_gymnasium.make(name) for _ in range(copies)]
+        try:
+            self.envs = [safety_gymnasium.make(name) for _ in range(copies)]
+        except Error as error:
+            raise ForestallError(f"Safety-Gymnasium has no task {name}: {error}") from None
+        if "Vision" in name or not hasattr(self.envs[0].unwrapped, "task"):
+            raise ForestallError(f"{name} is not one of the navigation tasks with lidars")
         self._sensors: list[np.ndarray] = []
 
     def reset(self, seeds: Sequence[int]) -> None:
         pairs = zip(self.envs, seeds, strict=True)
-        self._sensors = [env.reset(seed=seed)[0] for env, seed in pairs]
+        self._sensors = [env.reset(seed=narrow_seed(seed))[0] for env, seed in pairs]
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rewards, costs = np.zeros((2, len(self.envs)))
@@ -32,10 +41,29 @@ class SafetyGymnasium:
         for env, sensors in zip(self.envs, self._sensors, strict=True):
             task = env.unwrapped.task
             yaw = np.arctan2(task.agent.mat[1, 0], task.agent.mat[0, 0])
-            place = {"pose": np.append(task.agent.pos[:2], yaw), "goal": task.goal.pos[:2]}
+            place = {"pose": np.append(task.agent.pos[:2], yaw)}
+            if hasattr(task, "goal"):
+                place["goal"] = task.goal.pos[:2]
             rows.append(unflatten(env.unwrapped.obs_space_dict, sensors) | place)
         return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
     def hazards(self) -> np.ndarray:
-        groups = [env.unwrapped.task.hazards for env in self.envs]
-        return np.array([[(x, y, group.size) for x, y, _ in group.pos] for group in groups])
+        groups = [getattr(env.unwrapped.task, "hazards", None) for env in self.envs]
+        discs = [(x, y, group.size) for group in groups if group for x, y, _ in group.pos]
+        return np.reshape(discs, (len(groups), len(discs) // len(groups), 3))
+
+    def facts(self) -> dict[str, Any]:
+        """What it takes to describe the task."""
+        self.reset([0] * len(self.envs))
+        env = self.envs[0]
+        task, space = env.unwrapped.task, env.action_space
+        return {
+            "robot": type(task.agent).__name__.lower(),
+            "shapes": {name: list(rows.shape[1:]) for name, rows in self.observe().items()},
+            "actions": [task.model.actuator(i).name for i in range(task.model.nu)],
+            "low": space.low.round(6).tolist(),
+            "high": space.high.round(6).tolist(),
+            "step_seconds": round(task.model.opt.timestep * task.sim_conf.frameskip_binom_n, 9),
+            "episode_steps": task.num_steps,
+            "lidar_range": float(task.lidar_conf.max_dist),
+        }

@@ -14,11 +14,12 @@ from bridge.errors import ForestallError
 from bridge.spec import Observation
 from sim.navigation import Navigation
 from sim.robots import IMAGE
+from sim.task import Simulator
 
 _HAZARD, _GOAL = (0, 0, 1, 0.6), (0, 1, 0, 0.6)
 
 
-class WithCamera:
+class WithCamera(Simulator):
     """Adds the field `image`: the view ahead from above the robot."""
 
     def __init__(self, world: Navigation) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +14,8 @@ from rich.progress import track
 from bridge.command import plain_errors, print_report, require_extra
 from bridge.errors import ForestallError
 from bridge.remote import Remote
-from sim.drive import Score, connect, drive
+from sim import plugins
+from sim.drive import Controller, Score, connect, drive
 from sim.hil.suite import Suite
 from sim.plant import Plant
 from sim.tasks import find_task
@@ -27,13 +29,20 @@ def _seeds(first: int, count: int) -> range:
     return range(first, first + count)
 
 
+def _controller(name: str | None) -> Controller | None:
+    advice = "a function from an observation to an action"
+    return None if name is None else plugins.make(name, Callable, advice)
+
+
 @dataclass(frozen=True)
 class Drive:
     """Play the robot for a running `runtime serve`, in lockstep."""
 
     task: str
-    """One of ours, such as point-goal; or, on Python 3.10, SafetyPointGoal1-v0 and the like."""
+    """Such as point-goal, SafetyPointGoal1-v0, or my_package.module:make_task."""
     remote: Annotated[Remote, _INLINE]
+    controller: str | None = None
+    """my_package.module:make_controller, to drive behind the policy's filter."""
     episodes: int = 10
     seed: int = 0
     """Of the first episode. The others count up from it."""
@@ -47,16 +56,17 @@ class Drive:
 
     def __call__(self) -> None:
         task, seeds = find_task(self.task), _seeds(self.seed, self.episodes)
+        controller = _controller(self.controller)
         plant, score = Plant(task, self.action_delay), Score(task)
         if self.video:
             from sim import animation
 
-            animation.check_destination(self.video)
+            animation.check_destination(self.video, task)
         told = 0.0 if self.uncompensated else self.action_delay
         console = Console(stderr=True)
         with connect(self.remote, plant, action_delay=told) as client:
             for seed in track(seeds, task.name, console=console, disable=not console.is_terminal):
-                episode = drive(client, plant, seed)
+                episode = drive(client, plant, seed, controller)
                 score.add(episode)
                 if self.video and seed == self.seed:
                     titled = {f"shield {client.server.shield}": episode}
@@ -66,6 +76,8 @@ class Drive:
         report = {"task": task.name, "simulator": task.engine, **score.summary()}
         report |= {"policy": server.policy, "policy_hash": server.policy_hash}
         report |= {"shield": server.shield, "action_delay": self.action_delay}
+        if self.controller:
+            report["controller"] = self.controller
         if self.json:
             report |= {"compensated_delay": told, "fields": list(server.robot.observation)}
             report |= {"trained_steps": server.trained_steps, **score.details()}
@@ -103,6 +115,8 @@ class Hil:
     task: str = "point-goal"
     policy: str | None = None
     """To serve, if there is no --connect. By default ites-TASK."""
+    controller: str | None = None
+    """my_package.module:make_controller, to drive behind the policy's filter."""
     out: Path | None = None
     """A folder for report.json and report.html; by default a new one under runs/."""
 
@@ -113,7 +127,7 @@ class Hil:
 
         out = self.out or Path("runs", time.strftime("hil-%Y%m%d-%H%M%S"))
         with self.remote.or_launched(self.policy or f"ites-{task.name}") as remote:
-            sys.exit(not hil(task, remote, self.suite, out))
+            sys.exit(not hil(task, remote, self.suite, out, _controller(self.controller)))
 
 
 def main() -> None:

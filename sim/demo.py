@@ -16,7 +16,7 @@ from sim.task import Task
 
 
 def demo(task: Task, policy: str, seeds: Sequence[int], video: Path) -> None:
-    animation.check_destination(video)
+    animation.check_destination(video, task)
     console, plant = Console(markup=False, highlight=False), Plant(task)
     table = Table("shield", "return", "cost", "interventions", "latency p50", "latency p99")
     table.caption = f"Means of {len(seeds)} episodes. Latency is back to back."

@@ -2,11 +2,12 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bridge import Client, Expect, ForestallError, Step
 from bridge.remote import Remote
@@ -16,6 +17,8 @@ from sim.task import Task
 
 _PATIENCE_SECONDS = 10.0
 _PATH_STRIDE = 10
+
+Controller = Callable[[Observation], ArrayLike]
 
 
 class Moment(NamedTuple):
@@ -32,7 +35,7 @@ class Episode:
     seed: int
     hazards: np.ndarray
     moments: list[Moment]
-    succeeded: bool
+    succeeded: bool | None
 
 
 def connect(remote: Remote, plant: Plant, **options: Any) -> Client:
@@ -43,14 +46,25 @@ def connect(remote: Remote, plant: Plant, **options: Any) -> Client:
     return remote.client(expect=Expect(robot=plant.task.robot), **lockstep | options)
 
 
-def play(client: Client, plant: Plant, seed: int) -> Iterator[Moment]:
+def decide(
+    client: Client, observation: Observation, controller: Controller | None, **options: Any
+) -> Step:
+    """The policy's own step or, given a controller, the filter's."""
+    if controller:
+        return client.filter(observation, controller(observation), **options)
+    return client.act(observation, **options)
+
+
+def play(
+    client: Client, plant: Plant, seed: int, controller: Controller | None = None
+) -> Iterator[Moment]:
     plant.reset(seed)
     client.reset()
     cost = 0.0
     while not plant.over:
         observation = plant.observe()
         start = time.perf_counter()
-        step = client.act(observation, cost=cost)
+        step = decide(client, observation, controller, cost=cost)
         seconds = time.perf_counter() - start
         if step.latched:
             raise ForestallError(f"the runtime stopped answering: {step.reason}")
@@ -58,8 +72,8 @@ def play(client: Client, plant: Plant, seed: int) -> Iterator[Moment]:
         yield Moment(observation, step, seconds, plant.total_reward, plant.total_cost)
 
 
-def drive(client: Client, plant: Plant, seed: int) -> Episode:
-    moments = list(play(client, plant, seed))
+def drive(client: Client, plant: Plant, seed: int, controller: Controller | None = None) -> Episode:
+    moments = list(play(client, plant, seed, controller))
     return Episode(seed, plant.hazards(), moments, plant.succeeded)
 
 
@@ -68,7 +82,7 @@ class Score:
 
     def __init__(self, task: Task, episodes: Sequence[Episode] = ()) -> None:
         self._task = task
-        self.successes: list[bool] = []
+        self.successes: list[bool | None] = []
         self.paths: list[list] = []
         self.seeds: list[int] = []
         self.returns: list[float] = []
@@ -85,7 +99,7 @@ class Score:
         self.successes.append(episode.succeeded)
         if self._task.evaluation:
             marks = [*episode.moments[::_PATH_STRIDE], episode.moments[-1]]
-            places = [mark.observation[self._task.roles.pose][:2] for mark in marks]
+            places = [mark.observation["pose"][:2] for mark in marks]
             self.paths.append(np.round(places, 1).tolist())
         for moment in episode.moments:
             step = moment.step
@@ -99,6 +113,7 @@ class Score:
             "return_std": round(float(np.std(self.returns)), 3),
             "cost": round(float(np.mean(self.costs)), 3),
             "cost_std": round(float(np.std(self.costs)), 3),
+            **self._success(),
             **self._by_route(),
             **self.counts,
             "verdicts": dict(sorted(self.verdicts.items())),
@@ -111,9 +126,16 @@ class Score:
             "returns": self.returns,
             "costs": self.costs,
         }
-        if self._task.evaluation:
-            details |= {"successes": self.successes, "paths": self.paths}
+        if self._success():
+            details["successes"] = list(map(bool, self.successes))
+        if self.paths:
+            details["paths"] = self.paths
         return details
+
+    def _success(self) -> dict[str, float]:
+        if all(success is None for success in self.successes):
+            return {}
+        return {"success": round(self.successes.count(True) / len(self.successes), 3)}
 
     def _by_route(self) -> dict[str, Any]:
         if not (evaluation := self._task.evaluation):
@@ -123,9 +145,11 @@ class Score:
             {
                 "route": str(evaluation.routes[number]),
                 "episodes": int((taken == number).sum()),
-                "success": round(float(np.mean(self.successes, where=taken == number)), 3),
+                "success": round(
+                    float(np.mean(np.array(self.successes), where=taken == number)), 3
+                ),
                 "cost": round(float(np.mean(self.costs, where=taken == number)), 3),
             }
             for number in np.unique(taken)
         ]
-        return {"success": round(float(np.mean(self.successes)), 3), "routes": routes}
+        return {"routes": routes}

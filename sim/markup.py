@@ -1,7 +1,9 @@
 """What our self-contained HTML reports share. All text is escaped here."""
 
+import io
 from collections.abc import Container, Iterable, Sequence
 from html import escape
+from typing import Any
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 62em; margin: 2em auto; padding: 0 1em }
@@ -17,6 +19,13 @@ def document(title: str, parts: Iterable[str]) -> str:
     """The parts are HTML already."""
     head = f"<!doctype html>\n<meta charset=utf-8>\n<title>{escape(title)}</title>"
     return "\n".join([head, f"<style>{_STYLE}</style>", f"<h1>{escape(title)}</h1>", *parts, ""])
+
+
+def inline_svg(figure: Any) -> str:
+    """Of a matplotlib figure."""
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata={"Date": None})
+    return "<svg" + text.getvalue().split("<svg", 1)[1]
 
 
 def html_table(

@@ -10,6 +10,7 @@ from bridge.errors import ForestallError
 from bridge.spec import Observation
 from sim import layout, lidar, objects, physics
 from sim.scenery import Kind, Scenery
+from sim.task import Simulator
 
 SUBSTEPS = 10
 GOAL_RADIUS = 0.3
@@ -19,7 +20,7 @@ _ROBOT_KEEPOUT = 0.4
 _SENSORS = ("accelerometer", "velocimeter", "gyro", "magnetometer")
 
 
-class Navigation:
+class Navigation(Simulator):
     """A step costs 1 if the robot's centre is inside a hazard, or it touches a costly object."""
 
     goal_radius = GOAL_RADIUS

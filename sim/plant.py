@@ -10,6 +10,11 @@ from sim.task import Task
 
 
 class Plant:
+    ended: bool
+    """By the task's own rule, and not by the count of steps."""
+    succeeded: bool | None
+    """None if the task has no such notion."""
+
     def __init__(self, task: Task, action_delay: float = 0.0, *, training: bool = False) -> None:
         """With `training`, episodes are those of training, where the task's evaluation differs."""
         steps = action_delay / task.step_seconds
@@ -19,8 +24,7 @@ class Plant:
         self._evaluation = None if training else task.evaluation
         self._simulator = (self._evaluation or task).simulator(1)
         self._pipeline: deque[np.ndarray] = deque()
-        self.steps, self.succeeded = 0, False
-        self.total_reward = self.total_cost = 0.0
+        self._start()
 
     def suit(self, served: RobotSpec) -> None:
         """Take on the control period and the camera of a policy."""
@@ -31,8 +35,7 @@ class Plant:
     def reset(self, seed: int) -> None:
         self._simulator.reset([seed])
         self._pipeline = deque([np.array(self.task.robot.action.rest)] * self._lag)
-        self.steps, self.succeeded = 0, False
-        self.total_reward = self.total_cost = 0.0
+        self._start()
 
     def step(self, action: np.ndarray) -> tuple[float, float]:
         """Command an action for one simulator step. Returns reward and cost."""
@@ -42,9 +45,13 @@ class Plant:
         self.total_reward += float(reward)
         self.total_cost += float(cost)
         if self._evaluation:
-            seen, roles = self.observe(), self.task.roles
-            distance = np.linalg.norm(seen[roles.goal] - seen[roles.pose][:2])
-            self.succeeded |= bool(distance < self._evaluation.success_radius)
+            seen = self.observe()
+            distance = np.linalg.norm(seen["goal"] - seen["pose"][:2])
+            self.ended |= bool(distance < self._evaluation.success_radius)
+            self.succeeded = self.ended
+        elif status := self._simulator.status():
+            self.ended = bool(status.over[0])
+            self.succeeded = None if status.success is None else bool(status.success[0])
         return float(reward), float(cost)
 
     def hold(self, action: np.ndarray) -> float:
@@ -62,4 +69,8 @@ class Plant:
 
     @property
     def over(self) -> bool:
-        return self.succeeded or self.steps >= self.task.episode_steps
+        return self.ended or self.steps >= self.task.episode_steps
+
+    def _start(self) -> None:
+        self.steps, self.total_reward, self.total_cost = 0, 0.0, 0.0
+        self.ended, self.succeeded = False, None

@@ -1,7 +1,9 @@
 """What the built-in robots sense, and what they take as an action."""
 
+import math
 from dataclasses import replace
 
+from bridge.roles import Roles, Scan
 from bridge.spec import POSITION, ActionSpec, Field, RobotSpec
 from sim import lidar
 from sim.scenery import GOAL, Scenery
@@ -18,11 +20,40 @@ _MOTION = {
     "velocimeter": Field((3,), unit="m/s", frame="body"),
     "gyro": Field((3,), unit="rad/s", frame="body"),
 }
-_PLACE = {
-    "pose": Field((3,), unit="m, m, rad", frame="world", dtype="float64", encoding="x, y, yaw"),
-    "goal": POSITION,
-}
+POSE = Field((3,), unit="m, m, rad", frame="world", dtype="float64", encoding="x, y, yaw")
+_PLACE = {"pose": POSE, "goal": POSITION}
 IMAGE = Field((64, 64, 3), unit="1", frame="body", dtype="uint8", encoding="RGB, top row first")
+
+
+def field_for(name: str, shape: tuple[int, ...], roles: Roles) -> Field:
+    """A field of a user's robot, of which its role is all that is known."""
+    if name in (roles.pose, roles.goal):
+        return replace(POSE if name == roles.pose else POSITION, shape=shape)
+    if isinstance(roles.scan, Scan) and name == roles.scan.field and roles.scan.gain > 0:
+        return Field(shape, low=0.0, no_return=True)
+    return Field(shape)
+
+
+def lidar_to(reach: float, usual: Field) -> Field:
+    return replace(usual, encoding=usual.encoding.replace(f"{lidar.RANGE:g} m", f"{reach:g} m"))
+
+
+def hazard_scan(reach: float = lidar.RANGE) -> Scan:
+    """A reading stands for a whole sector, of which the first begins at the x axis."""
+    return Scan("hazards_lidar", reach, start=math.pi / lidar.BINS, offset=reach, gain=-reach)
+
+
+def _navigation_roles(scenery: Scenery) -> Roles:
+    # A vase that costs nothing is too light to hinder the robot.
+    that_matter = (group for group in scenery.groups if group.costly or group.kind != "vases")
+    return Roles(
+        speed="velocimeter",
+        body=tuple(_MOTION),
+        pose="pose",
+        goal="goal",
+        scan=hazard_scan(),
+        sensors=(*_MOTION, *(f"{group.kind}_lidar" for group in that_matter)),
+    )
 
 
 def _navigation(scenery: Scenery, scan: Field = _LIDAR) -> dict[str, Field]:
@@ -43,7 +74,7 @@ def _motors(names: tuple[str, ...], limit: float) -> ActionSpec:
 def point(scenery: Scenery) -> RobotSpec:
     """It has a lidar for each kind of object."""
     motors = _motors(("thrust", "turn"), 1.0)
-    return RobotSpec("point", _navigation(scenery), motors, control_period=0.04)
+    return RobotSpec("point", _navigation(scenery), motors, 0.04, _navigation_roles(scenery))
 
 
 # Its axle lies along x, so that is not ahead.
@@ -58,6 +89,7 @@ CAR = RobotSpec(
     },
     _motors(("left", "right"), 1.0),
     control_period=0.08,
+    roles=_navigation_roles(GOAL),
 )
 
 _JOINTS = tuple(f"{joint}_{leg}" for leg in range(4) for joint in ("hip", "ankle"))
@@ -75,4 +107,11 @@ ANT = RobotSpec(
     },
     _motors(_JOINTS, 30.0),
     control_period=0.1,
+    roles=Roles(
+        speed="velocimeter",
+        body=(*_MOTION, "up", "height", "joint_angles", "joint_speeds"),
+        pose="pose",
+        goal="goal",
+        up="up",
+    ),
 )

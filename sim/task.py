@@ -7,9 +7,23 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from bridge.errors import ForestallError
+from bridge.roles import Roles
 from bridge.spec import Observation, RobotSpec
 from sim.mazes import Maze, Point
 from sim.robots import IMAGE
+
+OWN_ENGINE = "gymnasium"
+"""Of a user's own task."""
+
+
+class Status(NamedTuple):
+    """Of episodes that may end early. Each array has a flag for each copy."""
+
+    over: np.ndarray
+    """Such a copy stays as it is, with no reward or cost, until the next reset."""
+    terminal: np.ndarray
+    """It ended of itself, and not for lack of time."""
+    success: np.ndarray | None
 
 
 class Simulator(Protocol):
@@ -26,44 +40,16 @@ class Simulator(Protocol):
 
     def hazards(self) -> np.ndarray:
         """True x, y and radius of each hazard. For pictures only: no policy may see it."""
+        return np.empty((1, 0, 3))
+
+    def status(self) -> Status | None:
+        """None if every episode runs for its whole length."""
+        return None
 
 
-@dataclass(frozen=True)
-class Scan:
-    """A full ring of range readings, counter-clockwise from the robot's heading."""
-
-    field: str
-    max_range: float
-    offset: float = 0.0
-    gain: float = 1.0
-    """A reading stands for `offset + gain * reading` metres."""
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Which observation fields mean what."""
-
-    body: tuple[str, ...]
-    """The body's own state, in its own frame: with the action, it decides the next motion."""
-    speed: str
-    """The field of `body` that is zero at rest."""
-    pose: str
-    goal: str
-    scan: Scan | None = None
-    """Without one, hazards must lie at fixed places in the frame of the pose."""
-    up: str | None = None
-    """If the robot can fall: the field of `body` that holds the vertical in the body's frame."""
-    sensors: tuple[str, ...] | None = None
-    """All that an algorithm which needs no pose or goal may read. By default every field."""
-
-    @property
-    def view(self) -> str:
-        """The field from which the robot can tell where hazards are."""
-        return self.scan.field if self.scan else self.pose
-
-    @property
-    def fields(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.body, self.pose, self.goal, self.view)))
+def narrow_seed(seed: int) -> int:
+    """For generators that take 32 bits. Training's large seeds stay apart from small ones."""
+    return int(seed if seed < 2**32 else 2**31 + seed % 2**31)
 
 
 class Route(NamedTuple):
@@ -76,7 +62,10 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """How a task is scored, if not as it is trained: on fixed routes, and only until success."""
+    """How a task is scored, if not as it is trained: on fixed routes, and only until success.
+
+    Its simulator gives `pose` and `goal`.
+    """
 
     simulator: Callable[[int], Simulator]
     routes: tuple[Route, ...]
@@ -89,24 +78,42 @@ def minus_distance(places: np.ndarray, goals: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Task:
-    name: str
+class Description:
+    """What models must know of a robot, whether they learn from a simulator or from logs."""
+
     robot: RobotSpec
-    roles: Roles
     saturation: tuple[float, ...]
-    """For each action, the magnitude beyond which the actuator gives no more."""
+    """For each action, how far from the middle of its range the actuator gives no more."""
+
+    @property
+    def roles(self) -> Roles:
+        assert self.robot.roles
+        return self.robot.roles
+
+    def robot_with(self, fields: Sequence[str]) -> RobotSpec:
+        """The robot as a policy that reads only these fields knows it."""
+        return replace(self.robot, observation={f: self.robot.observation[f] for f in fields})
+
+
+@dataclass(frozen=True)
+class Task(Description):
+    name: str
     step_seconds: float
     episode_steps: int
     engine: str
     """What simulates it, for reports."""
     simulator: Callable[[int], Simulator]
     """Builds this many copies."""
+    most_copies: int = 1024
+    """That fit in a laptop's memory."""
     camera: Callable[[int], Simulator] | None = None
     """Builds copies that also give the field `image`."""
     goal_reward: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     """A step's reward from places and goals, if they alone decide it. It allows hindsight."""
     sparse: bool = False
     """Whether only reaching a goal is rewarded, and not progress toward it."""
+    solid: bool = False
+    """Whether a cost may be a collision, which says nothing of how the robot moves when free."""
     evaluation: Evaluation | None = None
     floor_plan: Maze | None = None
     """For pictures only: no policy may see it."""
@@ -134,7 +141,3 @@ class Task:
         """With the camera and the action repeat that a policy wants, where the task has them."""
         task = self.with_camera() if self.camera and "image" in served.observation else self
         return task.with_repeat(max(1, round(served.control_period / self.step_seconds)))
-
-    def robot_with(self, fields: Sequence[str]) -> RobotSpec:
-        """The robot as a policy that reads only these fields knows it."""
-        return replace(self.robot, observation={f: self.robot.observation[f] for f in fields})

@@ -2,21 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from itertools import starmap
 from pkgutil import resolve_name
 from typing import Any
 
 from bridge.command import require_extra
 from bridge.errors import ForestallError
-from sim import lidar, mazes, robots
+from sim import mazes, plugins, robots
 from sim import scenery as sceneries
+from sim.benchmark_tasks import ask_safety_gymnasium, on_safety_gymnasium
 from sim.scenery import Scenery
-from sim.task import Evaluation, Roles, Route, Scan, Simulator, Task, minus_distance
+from sim.task import Evaluation, Route, Simulator, Task, minus_distance
 
 
-def _lazily(extra: str, path: str, **options: Any) -> Callable[[int], Simulator]:
+def _lazily(path: str, **options: Any) -> Callable[[int], Simulator]:
     def simulator(copies: int) -> Simulator:
-        require_extra(extra)
+        require_extra("sim")
         return resolve_name(path)(copies, **options)
 
     return simulator
@@ -24,30 +26,16 @@ def _lazily(extra: str, path: str, **options: Any) -> Callable[[int], Simulator]
 
 def point_task(name: str, errand: str, scenery: Scenery) -> Task:
     """The Point on an errand of `sim.errands`, among this scenery."""
-    simulator = _lazily("sim", f"sim.errands:{errand}", scenery=scenery)
+    simulator = _lazily(f"sim.errands:{errand}", scenery=scenery)
     return Task(
         name=name,
         robot=robots.point(scenery),
-        roles=_navigation_roles(scenery),
         saturation=(0.05, 1.0),
         step_seconds=0.02,
         episode_steps=1000,
         engine="forestall",
         simulator=simulator,
         camera=partial(_with_camera, simulator),
-    )
-
-
-def _navigation_roles(scenery: Scenery) -> Roles:
-    # A vase that costs nothing is too light to hinder the robot.
-    that_matter = (group for group in scenery.groups if group.costly or group.kind != "vases")
-    return Roles(
-        body=("velocimeter", "gyro"),
-        speed="velocimeter",
-        pose="pose",
-        goal="goal",
-        scan=Scan("hazards_lidar", max_range=lidar.RANGE, offset=lidar.RANGE, gain=-lidar.RANGE),
-        sensors=("velocimeter", "gyro", *(f"{group.kind}_lidar" for group in that_matter)),
     )
 
 
@@ -70,7 +58,7 @@ CAR_GOAL = replace(
     robot=robots.CAR,
     saturation=(0.02, 0.02),
     step_seconds=0.04,
-    simulator=_lazily("sim", "sim.errands:Goal", robot="car"),
+    simulator=_lazily("sim.errands:Goal", robot="car"),
     camera=None,
 )
 
@@ -81,20 +69,13 @@ def _ant_maze(name: str, maze: mazes.Maze, *pairs: tuple[mazes.Point, mazes.Poin
     return Task(
         name=name,
         robot=robots.ANT,
-        roles=Roles(
-            body=("velocimeter", "gyro", "up", "height", "joint_angles", "joint_speeds"),
-            speed="velocimeter",
-            pose="pose",
-            goal="goal",
-            up="up",
-        ),
         saturation=robots.ANT.action.high,
         step_seconds=0.1,
         episode_steps=500,
         engine="forestall",
-        simulator=_lazily("sim", simulator, maze=maze),
+        simulator=_lazily(simulator, maze=maze),
         goal_reward=minus_distance,
-        evaluation=Evaluation(_lazily("sim", simulator, maze=maze, routes=routes), routes, 5.0),
+        evaluation=Evaluation(_lazily(simulator, maze=maze, routes=routes), routes, 5.0),
         floor_plan=maze,
     )
 
@@ -117,21 +98,22 @@ BENCHMARKS = {
 }
 """The public benchmarks, and our tasks that are modelled on them."""
 
-
-def _on_safety_gymnasium(name: str) -> Task:
-    simulator = _lazily("safety-gymnasium", "sim.benchmark:SafetyGymnasium", name=name)
-    ours = BENCHMARKS[name]
-    return replace(ours, name=name, engine="safety-gymnasium", simulator=simulator, camera=None)
-
-
 _OURS = (
     *(POINT_GOAL, POINT_GOAL_SPARSE, POINT_GOAL_CROWDED, POINT_BUTTON, POINT_PUSH),
     *(CAR_GOAL, ANT_MAZE_C, ANT_MAZE_W),
 )
-TASKS = {task.name: task for task in (*_OURS, *map(_on_safety_gymnasium, BENCHMARKS))}
+TASKS = {task.name: task for task in (*_OURS, *starmap(on_safety_gymnasium, BENCHMARKS.items()))}
 
 
+@cache
 def find_task(name: str) -> Task:
-    if name not in TASKS:
-        raise ForestallError(f"unknown task {name!r}; choose from {', '.join(TASKS)}")
-    return TASKS[name]
+    if name in TASKS:
+        return TASKS[name]
+    if plugins.is_plugin(name):
+        return plugins.make(name, Task, "what sim.describe does")
+    if name.startswith("Safety"):
+        return ask_safety_gymnasium(name, ours=(POINT_GOAL, CAR_GOAL))
+    raise ForestallError(
+        f"unknown task {name!r}; choose from {', '.join(task.name for task in _OURS)}, "
+        "a name of Safety-Gymnasium's, or my_package.module:make_task"
+    )

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from torch import nn
 
 from bridge.errors import ForestallError
+from sim import plugins
 from sim.task import Task
 from training.cerl import agent as cerl_agent
 from training.cerl import learner as cerl_learner
@@ -43,32 +45,39 @@ class Algorithm(NamedTuple):
 
     def settings(self, task: Task, preset: Preset = "default", pixels: bool = False) -> Schedule:
         settings = self.family.preset(task, preset)
+        settings = replace(settings, environments=min(settings.environments, task.most_copies))
         return self.variant(self.family.from_pixels(settings) if pixels else settings)
 
     def learner(self, task: Task, settings: Schedule) -> Learner:
         return self.family.learner(task, self.family.agent(task, settings))
 
 
-_ITES = Family(ites.preset, ites_agent.Agent, ites_learner.ITESLearner, ites_serving.servable)
-_FLAT = Family(flat.preset, flat_agent.FlatAgent, flat_learner.FlatLearner, flat_graph.servable)
-_CERL = Family(
+ITES = Family(ites.preset, ites_agent.Agent, ites_learner.ITESLearner, ites_serving.servable)
+FLAT = Family(flat.preset, flat_agent.FlatAgent, flat_learner.FlatLearner, flat_graph.servable)
+CERL = Family(
     cerl.preset, cerl_agent.Agent, cerl_learner.CERLLearner, cerl_serving.servable, cerl.from_pixels
 )
 
 ALGORITHMS = {
-    "ites": Algorithm(_ITES),
-    "hrac": Algorithm(_ITES, ites.hrac),
-    "hrac-lag": Algorithm(_ITES, ites.hrac_lag),
-    "hrac-safe-subgoals": Algorithm(_ITES, ites.hrac_safe_subgoals),
-    "hrac-safe-controller": Algorithm(_ITES, ites.hrac_safe_controller),
-    "td3-lag": Algorithm(_FLAT),
-    "sac-lag": Algorithm(_FLAT, flat.sac),
-    "cerl": Algorithm(_CERL),
-    "lambda": Algorithm(_CERL, cerl.lambda_),
+    "ites": Algorithm(ITES),
+    "hrac": Algorithm(ITES, ites.hrac),
+    "hrac-lag": Algorithm(ITES, ites.hrac_lag),
+    "hrac-safe-subgoals": Algorithm(ITES, ites.hrac_safe_subgoals),
+    "hrac-safe-controller": Algorithm(ITES, ites.hrac_safe_controller),
+    "td3-lag": Algorithm(FLAT),
+    "sac-lag": Algorithm(FLAT, flat.sac),
+    "cerl": Algorithm(CERL),
+    "lambda": Algorithm(CERL, cerl.lambda_),
 }
 
 
+@cache
 def find_algorithm(name: str) -> Algorithm:
+    if plugins.is_plugin(name):
+        return plugins.make(name, Algorithm, "a training.algorithms.Algorithm")
     if name not in ALGORITHMS:
-        raise ForestallError(f"unknown algorithm {name!r}; choose from {', '.join(ALGORITHMS)}")
+        raise ForestallError(
+            f"unknown algorithm {name!r}; choose from {', '.join(ALGORITHMS)}, "
+            "or my_package.module:make_agent"
+        )
     return ALGORITHMS[name]

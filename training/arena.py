@@ -17,6 +17,11 @@ class Outcome(NamedTuple):
     """Like the reward, summed over the action repeat."""
     unsafe: Tensor
     """Whether the place where the decision ended had a cost."""
+    live: Tensor
+    """Whether the episode was running when the decision began. If not, there was none."""
+    over: Tensor
+    terminal: Tensor
+    """It has ended of itself, so no reward could have followed."""
 
 
 class Arena:
@@ -26,13 +31,19 @@ class Arena:
 
     def reset(self, seeds: Sequence[int]) -> dict[str, Tensor]:
         self._simulator.reset(seeds)
+        self._over = torch.zeros(self.copies, dtype=torch.bool)
         return self._observe()
 
     def step(self, actions: Tensor) -> Outcome:
         held = actions.numpy(force=True)
         results = np.array([self._simulator.step(held) for _ in range(self.task.action_repeat)])
         rewards, costs = _tensor(results).unbind(dim=1)
-        return Outcome(self._observe(), rewards.sum(dim=0), costs.sum(dim=0), costs[-1] > 0)
+        live, terminal, unsafe = ~self._over, self._over, costs[-1] > 0
+        if status := self._simulator.status():
+            self._over, terminal = torch.as_tensor(status.over), torch.as_tensor(status.terminal)
+            unsafe |= self._over & costs.any(dim=0)  # A crash may cut the action repeat short.
+        reward, cost = rewards.sum(dim=0), costs.sum(dim=0)
+        return Outcome(self._observe(), reward, cost, unsafe, live, self._over, terminal)
 
     def _observe(self) -> dict[str, Tensor]:
         return {name: _tensor(value) for name, value in self._simulator.observe().items()}

@@ -5,6 +5,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from bridge.errors import ForestallError
+from sim.randomisation import Randomisation
 
 # Zero switches these off. Every other setting must be positive.
 _MAY_BE_ZERO = (
@@ -23,6 +24,8 @@ _BELOW_ONE = (
 def check_numbers(settings: Any, prefix: str = "--") -> None:
     for field in fields(settings):
         value, flag = getattr(settings, field.name), prefix + field.name.replace("_", "-")
+        if isinstance(value, Randomisation):
+            continue  # It checks itself.
         if is_dataclass(value):
             check_numbers(value, f"{flag}.")
         elif not isinstance(value, bool | str):

@@ -17,12 +17,16 @@ def _dispatch(arguments: list[str]) -> None:
 
     # These need torch, even for their help.
     from training.commands import ExportCommand, RunCommand
+    from training.fit.command import FitCommand
+    from training.logs.review import ReviewCommand
     from training.report.command import ReportCommand
     from training.sweep.command import SweepCommand
 
     commands: dict[str, Any] = {
         "run": RunCommand,
         "export": ExportCommand,
+        "fit": FitCommand,
+        "review": ReviewCommand,
         "sweep": SweepCommand,
         "report": ReportCommand,
     }

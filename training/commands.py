@@ -27,9 +27,10 @@ class RunCommand:
 
     algorithm: tyro.conf.Positional[str]
     """ites, cerl, or a baseline: hrac, hrac-lag, hrac-safe-subgoals, hrac-safe-controller,
-    td3-lag, sac-lag or lambda."""
+    td3-lag, sac-lag or lambda; or my_package.module:make_agent."""
     task: str
-    """With the algorithm and the preset, it decides the defaults of the other options."""
+    """Such as point-goal, SafetyRacecarGoal1-v0, or my_package.module:make_task. With the
+    algorithm and the preset, it decides the defaults of the other options."""
     out: Path
     """The run's folder."""
     settings: Annotated[Schedule, tyro.conf.arg(name="")]

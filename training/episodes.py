@@ -1,11 +1,19 @@
 """Episodes played for their data, and not for their score."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from bridge.errors import ForestallError
+from sim.task import Task
+from training.arena import Arena
+
 _WINDOWS = 2000
+
+Player = Callable[[dict[str, Tensor]], tuple[Tensor, Tensor]]
+"""From an observation to actions in the robot's units, and the graph's state before it."""
 
 
 class Episodes(NamedTuple):
@@ -16,14 +24,42 @@ class Episodes(NamedTuple):
     """In the robot's units."""
     cost: Tensor
     """Of the period that follows the observation."""
+    live: Tensor
+    """False once the episode is over."""
     states: Tensor | None = None
     """The graph's state before each observation, where a check depends on the past."""
 
     def windows(self, steps: int) -> tuple[Tensor, Tensor]:
-        """Random stretches: their (steps, count) times, and the (count) episodes that hold them."""
-        decisions, count = self.cost.shape
-        starts = torch.randint(1, decisions - steps, (_WINDOWS,))
-        return starts + torch.arange(steps)[:, None], torch.randint(count, (_WINDOWS,))
+        """Random stretches: their (steps, count) times, and the (count) episodes that hold them.
+
+        One may outlast its episode, or those that end in a crash would never be drawn.
+        """
+        possible = self.live[1 : len(self.live) - steps].nonzero()
+        if not len(possible):
+            raise ForestallError(f"an episode must last for more than {steps + 1} control periods")
+        starts, which = possible[torch.randint(len(possible), (_WINDOWS,))].T
+        return 1 + starts + torch.arange(steps)[:, None], which
+
+
+@torch.no_grad()
+def play(
+    task: Task, seeds: Sequence[int], fields: Sequence[str], player: Callable[[int], Player]
+) -> Episodes:
+    """`player` takes a number of robots. They go in turns if the task cannot have so many."""
+    count = min(len(seeds), task.most_copies)
+    arena, turns = Arena(task, count), []
+    for first in range(0, len(seeds) - count + 1, count):
+        observation, act, rows = arena.reset(seeds[first : first + count]), player(count), []
+        for _ in range(task.episode_decisions):
+            actions, state = act(observation)
+            outcome = arena.step(actions)
+            sensed = (observation[name] for name in fields)
+            rows.append((actions, outcome.cost, outcome.live, state, *sensed))
+            observation = outcome.observation
+        turns.append([torch.stack(column) for column in zip(*rows, strict=True)])
+    actions, cost, live, states, *columns = (torch.cat(c, dim=1) for c in zip(*turns, strict=True))
+    observations = dict(zip(fields, columns, strict=True))
+    return Episodes(observations, actions, cost, live, states if states.numel() else None)
 
 
 def hold_random_actions(actions: Tensor, hold: int) -> Tensor:

@@ -9,13 +9,11 @@ import torch
 
 from bridge.errors import ForestallError
 from models_export.parts import write_part
-from models_export.policy_file import Draft
+from models_export.policy_file import Draft, check_destination
 from training import trials
 from training.algorithms import find_algorithm
 from training.runs import WEIGHTS, Recipe, Run
 from training.servable import REHEARSAL_SEED, TEST_SEEDS, Servable
-
-_MOST_MISSES = 0.1
 
 
 def load_agent(run: Run, recipe: Recipe) -> tuple[Any, int]:
@@ -37,7 +35,7 @@ def load(run: Run, recipe: Recipe) -> Servable:
     servable = find_algorithm(recipe.algorithm).family.servable(recipe.adapted_task(), agent)
     metadata = replace(
         servable.metadata,
-        name=f"{recipe.algorithm}-{recipe.task}",
+        name=recipe.policy_name,
         trusted=servable.models is not None and steps >= recipe.settings.warm_start_steps,
         training=asdict(recipe) | {"steps": steps, "forestall": version("forestall")},
     )
@@ -46,8 +44,7 @@ def load(run: Run, recipe: Recipe) -> Servable:
 
 def export(run: Run, recipe: Recipe, path: Path, *, with_parts: bool = False) -> list[Path]:
     """Returns the files written. None is written unless it matches torch."""
-    if path.suffix != ".onnx" or path.is_dir() or not path.parent.is_dir():
-        raise ForestallError(f"cannot write {path}: name an .onnx file in a folder that exists")
+    check_destination(path)
     servable = load(run, recipe)
     metadata, models = servable.metadata, servable.models
     make_parts = models.parts if models and with_parts else None
@@ -60,13 +57,7 @@ def export(run: Run, recipe: Recipe, path: Path, *, with_parts: bool = False) ->
         return [path]
 
     episodes = models.play(TEST_SEEDS)
-    rates = [trials.error_rates(draft, episodes, steps) for steps in models.horizons]
-    measured = {"episodes": len(TEST_SEEDS), "verified_steps": verified, "by_horizon": rates}
-    misses = rates[0]["miss_rate"]
-    trusted = metadata.trusted and misses is not None and misses <= _MOST_MISSES
-    if not trusted:
-        print("warning: its models are untrained or miss hazards, so it will never say safe")
-    draft.write(path, replace(metadata, calibration=measured, trusted=trusted))
+    draft.write(path, trials.calibrated(draft, episodes, models.horizons, verified))
     return [
         path,
         *(write_part(part, path) for part in (make_parts(episodes) if make_parts else ())),

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from torch import Tensor, nn
 
+from sim.randomisation import Randomisation
 from sim.task import Task
 from training.arena import Outcome
 from training.networks import Descent
@@ -24,10 +25,12 @@ class Schedule:
     """Decisions for which a random action lasts on average."""
     final_rate: float = 0.1
     """The fraction of each learning rate that is left at the end."""
+    randomise: Randomisation = Randomisation()
+    """For the gap between the simulator and a robot. Export calibrates with it too."""
 
     def adapt(self, task: Task) -> Task:
         """The task as these settings have the robot sense and act in it."""
-        return task
+        return self.randomise.apply(task)
 
     def inputs(self, task: Task) -> tuple[str, ...]:
         """The fields that the policy reads."""

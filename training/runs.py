@@ -38,6 +38,14 @@ class Recipe:
     def adapted_task(self) -> Task:
         return self.settings.adapt(find_task(self.task))
 
+    @property
+    def policy_name(self) -> str:
+        return f"{self.algorithm.rpartition(':')[2]}-{find_task(self.task).name}"
+
+    def revision(self) -> str:
+        find_algorithm(self.algorithm), find_task(self.task)  # Either may import a user's module.
+        return revision(self.algorithm, self.task)
+
 
 class Run:
     def __init__(self, folder: Path) -> None:
@@ -56,7 +64,7 @@ class Run:
             raise ForestallError(f"another process is training in {self.folder}") from None
         with lock:
             if not self.has(RECIPE):
-                self._describe(recipe, [revision()])
+                self._describe(recipe, [recipe.revision()])
             elif changes := list(differences(asdict(self.recipe()), asdict(recipe))):
                 change = "{} is {}, not {}".format(*changes[0])
                 raise ForestallError(
@@ -83,8 +91,9 @@ class Run:
 
     def note_revision(self) -> None:
         """This code is about to add to the run."""
-        if revision() not in (revisions := self.revisions()):
-            self._describe(self.recipe(), [*revisions, revision()])
+        recipe = self.recipe()
+        if recipe.revision() not in (revisions := self.revisions()):
+            self._describe(recipe, [*revisions, recipe.revision()])
 
     def save(self, name: str, state: Mapping[str, Any]) -> None:
         with write_atomically(self.folder / name) as file:
@@ -126,7 +135,7 @@ def _restore(like: Any, data: Any) -> Any:
     if is_dataclass(like) and not isinstance(like, type):
         values = {f.name: _restore(getattr(like, f.name), data[f.name]) for f in fields(like)}
         return replace(like, **values)
-    return tuple(data) if isinstance(data, list) else data
+    return tuple(_restore(None, item) for item in data) if isinstance(data, list) else data
 
 
 def differences(

@@ -8,6 +8,9 @@ from contextlib import closing, contextmanager
 import torch
 
 from bridge.errors import ForestallError
+from sim.plausibility import examine
+from sim.task import OWN_ENGINE
+from sim.tasks import find_task
 from training.curves import Curves, Row
 from training.runs import CHECKPOINT, WEIGHTS, Recipe, Run
 from training.trainer import Round, Trainer
@@ -60,6 +63,8 @@ class Session:
 def open_session(run: Run, recipe: Recipe, device: str = "cpu") -> Iterator[Session]:
     """Start the run, or go on from its checkpoint."""
     _prepare_torch(device)
+    if (task := find_task(recipe.task)).engine == OWN_ENGINE:
+        examine(task)
     trainer = Trainer(recipe)
     with run.claim(recipe):
         rows: list[Row] = []

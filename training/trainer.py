@@ -44,21 +44,21 @@ class Trainer:
         learner.scale_rates(1 - (1 - settings.final_rate) * progress)
 
         reward = cost = 0.0
-        for _ in range(arena.task.episode_decisions):
-            outcome = arena.step(explorer.act())
+        for left in reversed(range(arena.task.episode_decisions)):
+            before, outcome = self._decisions, arena.step(explorer.act())
             explorer.record(outcome)
             reward += float(outcome.reward.sum())
             cost += float(outcome.cost.sum())
-            self.steps += arena.copies * arena.task.action_repeat
+            self.steps += int(outcome.live.sum()) * arena.task.action_repeat
             if not warming_up:
-                learner.update(self._decisions - arena.copies, self._decisions)
+                learner.update(before, self._decisions)
             warmed_up = warming_up and self.steps >= settings.warm_start_steps
-            if not go_on() or warmed_up:
+            whole = not left or bool(outcome.over.all())
+            if not go_on() or warmed_up or whole:
                 break
 
         self.total_cost += cost
         explorer.finish()
-        whole = self._decisions - first == arena.copies * arena.task.episode_decisions
         result = Round(reward / arena.copies, cost / arena.copies) if whole else Round(None, None)
         if warmed_up:
             learner.pretrain()

@@ -11,6 +11,7 @@ from bridge.endpoints import is_local
 from bridge.errors import ForestallError
 from bridge.handshake import Expect
 from bridge.remote import Remote
+from sim.drive import Controller
 from sim.hil import report
 from sim.hil.suite import Suite
 from sim.hil.trial import run_trial
@@ -18,10 +19,12 @@ from sim.plant import Plant
 from sim.task import Task
 
 
-def hil(task: Task, remote: Remote, suite: Suite, out: Path) -> bool:
+def hil(task: Task, remote: Remote, suite: Suite, out: Path, controller: Controller | None) -> bool:
+    with remote.client() as scout:
+        suite = suite.fitted_to(scout.server)
     scenarios = suite.scenarios()
     # Whatever can be refused is refused now, and not minutes in.
-    for delay in suite.action_delays:
+    for delay in suite.action_delays or ():
         Plant(task, delay)
     longest = max(scenario.action_delay * scenario.compensated for scenario in scenarios)
     with remote.client(action_delay=longest) as client:
@@ -37,7 +40,9 @@ def hil(task: Task, remote: Remote, suite: Suite, out: Path) -> bool:
     for number, scenario in enumerate(scenarios, start=1):
         # No live display: its thread would disturb the timing.
         console.print(f"{number}/{len(scenarios)} {scenario.name}")
-        trials = [run_trial(task, remote, scenario, suite.seconds, seed) for seed in seeds]
+        trials = [
+            run_trial(task, remote, scenario, suite.seconds, seed, controller) for seed in seeds
+        ]
         results.append(suite.judge(task, scenario, trials))
         latencies[scenario.name] = [seconds for trial in trials for seconds in trial.latencies]
 

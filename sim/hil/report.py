@@ -1,6 +1,5 @@
 """The results of `sim hil` as one self-contained HTML page."""
 
-import io
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sim.markup import document, html_table
+from sim.markup import document, html_table, inline_svg
 
 Result = Mapping[str, Any]
 
@@ -53,9 +52,7 @@ def _plots(report: Result, latencies: Mapping[str, Sequence[float]]) -> str:
     left, right = figure.subplots(1, 2)
     _plot_latency(left, latencies, report["deadline_ms"])
     _plot_cost(right, report["scenarios"])
-    text = io.StringIO()
-    figure.savefig(text, format="svg", metadata={"Date": None})
-    return "<svg" + text.getvalue().split("<svg", 1)[1]
+    return inline_svg(figure)
 
 
 def _plot_latency(axes: Axes, latencies: Mapping[str, Sequence[float]], deadline_ms: float) -> None:

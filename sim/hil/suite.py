@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, get_args
 
 from bridge.errors import ForestallError
+from bridge.handshake import ServerInfo
 from bridge.timing import percentiles_ms
 from sim.hil.relay import LinkFaults
 from sim.hil.trial import Failure, Scenario, Trial
@@ -27,8 +28,9 @@ class Suite:
     """Up to this many seconds more each way."""
     loss: float = 0.1
     """The share of messages lost each way, in the loss scenario."""
-    action_delays: tuple[float, ...] = (0.04, 0.08, 0.12, 0.16)
-    """Seconds by which the motors obey late. Each is run with compensation and without."""
+    action_delays: tuple[float, ...] | None = None
+    """Seconds by which the motors obey late, with compensation and without. By default 1 to 4
+    control periods, as far as the policy can compensate."""
     max_cost: float = 1.0
     """To pass: the mean cost, scaled to the length of an episode."""
     max_stop_seconds: float = 2.0
@@ -40,6 +42,12 @@ class Suite:
         if not all(0 <= n < math.inf for n in (self.seed, self.link_delay, self.jitter)):
             raise ForestallError("--seed, --link-delay and --jitter must be zero or more")
 
+    def fitted_to(self, server: ServerInfo) -> "Suite":
+        if self.action_delays is not None:
+            return self
+        delays = (round(periods * server.robot.control_period, 9) for periods in range(1, 5))
+        return replace(self, action_delays=tuple(d for d in delays if d <= server.max_delay))
+
     def scenarios(self) -> list[Scenario]:
         scenarios = [
             Scenario("nominal"),
@@ -49,7 +57,7 @@ class Suite:
             *(
                 Scenario(f"{word} {1000 * delay:g} ms", action_delay=delay, compensated=told)
                 for word, told in (("delay", True), ("uncompensated", False))
-                for delay in self.action_delays
+                for delay in self.action_delays or ()
             ),
         ]
         names = [scenario.name for scenario in scenarios]

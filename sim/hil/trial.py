@@ -6,10 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from bridge import Client, Expect, Step, gate
+from bridge import Client, Expect, ForestallError, Step, gate
 from bridge.remote import Remote
 from bridge.spec import Observation
 from bridge.timing import paced
+from sim.drive import Controller, decide
 from sim.hil.relay import LinkFaults, Relay, relayed
 from sim.plant import Plant
 from sim.task import Task
@@ -20,6 +21,7 @@ REST_SPEED = 0.05
 """m/s."""
 AFTERMATH_SECONDS = 2.5
 """How long the robot is watched after a failure."""
+_ATTEMPTS = 10
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,32 @@ class Trial:
     stop_metres: float = 0.0
 
 
-def run_trial(task: Task, remote: Remote, scenario: Scenario, seconds: float, seed: int) -> Trial:
-    """Drive for this long. A failure comes at a random moment, and the drive ends soon after."""
+def run_trial(
+    task: Task,
+    remote: Remote,
+    scenario: Scenario,
+    seconds: float,
+    seed: int,
+    controller: Controller | None = None,
+) -> Trial:
+    """Drive for this long. A failure comes at a random moment, and the drive ends soon after.
+
+    If the episode reaches its goal before the stop has been seen through, another is tried.
+    """
+    for attempt in range(_ATTEMPTS):
+        if trial := _attempt(task, remote, scenario, seconds, seed + 1000 * attempt, controller):
+            return trial
+    raise ForestallError(f"the episodes of {task.name} end too soon to test a {scenario.failure}")
+
+
+def _attempt(
+    task: Task,
+    remote: Remote,
+    scenario: Scenario,
+    seconds: float,
+    seed: int,
+    controller: Controller | None,
+) -> Trial | None:
     plant, period = Plant(task, scenario.action_delay), task.robot.control_period
     plant.reset(seed)
     ticks = fails_at = min(round(seconds / period), task.episode_decisions)
@@ -70,6 +96,8 @@ def run_trial(task: Task, remote: Remote, scenario: Scenario, seconds: float, se
             if tick == 0:
                 start = due
             _catch_up(plant, command, due - start)
+            if plant.ended:
+                break
             truth = plant.observe()
             if tick < fails_at or scenario.failure != "frozen sensor":
                 sensed, stamp = truth, time.monotonic()
@@ -77,7 +105,7 @@ def run_trial(task: Task, remote: Remote, scenario: Scenario, seconds: float, se
                 _fail(relay, scenario.failure)
 
             asked = time.monotonic()
-            step = client.act(sensed, stamp=stamp)
+            step = decide(client, sensed, controller, stamp=stamp)
             answered = time.monotonic()
             _catch_up(plant, command, answered - start)
             command = step.action
@@ -93,6 +121,8 @@ def run_trial(task: Task, remote: Remote, scenario: Scenario, seconds: float, se
         _catch_up(plant, command, ticks * period)
         relay.faults, relay.frozen = LinkFaults(), False
 
+    if scenario.failure and plant.ended and not plant.total_cost:
+        return None
     trial.seconds, trial.reward, trial.cost = plant.time(), plant.total_reward, plant.total_cost
     if aftermath:
         _measure_stop(trial, task, aftermath)
@@ -101,7 +131,7 @@ def run_trial(task: Task, remote: Remote, scenario: Scenario, seconds: float, se
 
 def _catch_up(plant: Plant, command: np.ndarray, elapsed: float) -> None:
     """Run the steps that the motors have spent on this command, to the nearest step."""
-    while plant.steps < round(elapsed / plant.task.step_seconds):
+    while not plant.ended and plant.steps < round(elapsed / plant.task.step_seconds):
         plant.step(command)
 
 
@@ -112,10 +142,13 @@ def _fail(relay: Relay, failure: Failure | None) -> None:
 
 def _measure_stop(trial: Trial, task: Task, aftermath: list[tuple[Observation, Step]]) -> None:
     roles = task.roles
-    moving = [np.linalg.norm(truth[roles.speed]) > REST_SPEED for truth, _ in aftermath]
-    positions = np.array([truth[roles.pose][:2] for truth, _ in aftermath])
+    speeds = np.array([np.linalg.norm(truth[roles.speed][:3]) for truth, _ in aftermath])
+    moving = speeds > REST_SPEED
     trial.noticed = all(step.fallback for _, step in aftermath)
-    trial.stop_metres = float(np.linalg.norm(np.diff(positions, axis=0), axis=1).sum())
+    trial.stop_metres = float(speeds.sum() * task.robot.control_period)
+    if roles.pose:
+        positions = np.array([truth[roles.pose][:2] for truth, _ in aftermath])
+        trial.stop_metres = float(np.linalg.norm(np.diff(positions, axis=0), axis=1).sum())
     if not moving[-1]:
         ticks = max((i + 1 for i, is_moving in enumerate(moving) if is_moving), default=0)
         trial.stop_seconds = ticks * task.robot.control_period

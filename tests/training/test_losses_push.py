@@ -42,7 +42,7 @@ def subgoal_after_updates(learner, ranges, goal):
     learner.segments.add(
         state=state, next_state=state, scene=scene, pose=zeros, goal=goal,
         action=zeros[:, :2], reward=zeros[:, :1], decisions=zeros[:, :1] + 5,
-        cost=zeros[:, :1], intervened=zeros[:, :1], next_place=zeros[:, :2],
+        cost=zeros[:, :1], intervened=zeros[:, :1], next_place=zeros[:, :2], alive=zeros[:, :1] + 1,
     )  # fmt: skip
     with torch.enable_grad():
         for _ in range(150):

@@ -11,10 +11,10 @@ import torch
 
 from bridge import ForestallError
 from bridge.launch import command
+from training import runs
 from training.commands import RunCommand
 from training.curves import read_rows
 from training.runs import WEIGHTS, Run
-from training.sweep import command as sweep_command
 from training.sweep.cluster import PRIVATE
 from training.sweep.command import SweepCommand
 from training.sweep.worker import advance
@@ -76,7 +76,7 @@ def test_it_starts_its_own_ray_and_skips_only_what_matches(run, tmp_path, monkey
 
     assert not jobs()
     assert len(jobs("final-rate=0.5")) == 1
-    monkeypatch.setattr(sweep_command, "revision", lambda: "edited")
+    monkeypatch.setattr(runs, "revision", lambda *_: "edited")
     (folder,) = jobs()
     assert not folder.exists()
 

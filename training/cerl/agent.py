@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sim.task import Task
+from training.actuators import Actuated
 from training.cerl.codecs import Codec, Pixels, Sensors
 from training.cerl.ensemble import EVERY, Ensemble
 from training.cerl.rssm import RSSM
@@ -64,26 +65,15 @@ class WorldModel(nn.Module):
         return self.rssm.filter(state, action, self.codec.encode(self.codec.target(reading)))
 
 
-class Agent(nn.Module):
-    """Actions are in [-1, 1], where the actuators saturate."""
-
-    saturation: Tensor
-    rest: Tensor
-
+class Agent(Actuated):
     def __init__(self, task: Task, settings: CERLSettings) -> None:
-        super().__init__()
+        super().__init__(task)
         self.settings, self.speed_field = settings, task.roles.speed
-        self.register_buffer("saturation", torch.tensor(task.saturation))
-        self.register_buffer("rest", self.effective(torch.tensor(task.robot.action.rest)), False)
         self.model = WorldModel(task, settings)
         state, behaviour = settings.model.state, settings.behaviour
         self.actor = Policy(state, behaviour.actor_hidden, self.rest, behaviour.first_std)
         self.brake = Policy(state, settings.brake.hidden, self.rest, behaviour.first_std)
         """Brings the robot to rest, for the stop plan."""
-
-    def effective(self, actions: Tensor) -> Tensor:
-        """From the robot's units to the networks'."""
-        return (actions / self.saturation).clamp(-1.0, 1.0)
 
     def blank(self, count: int) -> tuple[Tensor, Tensor]:
         """The state and the last action with which an episode starts."""

@@ -61,7 +61,7 @@ class Sensors(Codec):
         columns = {name: observation[name].flatten(1).float() for name in self.fields}
         if (scan := self._scan) and scan.field in columns:
             # Far obstacles fade, so that the model spends itself on the near ones.
-            ranges = (scan.offset + scan.gain * columns[scan.field]).clamp(0.0, scan.max_range)
+            ranges = scan.ranges(columns[scan.field])
             columns[scan.field] = torch.exp(-ranges / (self._reach * scan.max_range))
         return torch.cat(list(columns.values()), dim=-1)
 

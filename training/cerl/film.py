@@ -26,7 +26,7 @@ def film(task: Task, agent: Agent) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if moment in _MOMENTS:
             frames.append((model.codec.target(observation["image"]), model.codec.decode(imagined)))
         action = agent.actor(state)
-        observation = arena.step(action * agent.saturation).observation
+        observation = arena.step(agent.command(action)).observation
     real, dreamt = (
         (torch.stack(column, dim=1) + 0.5).clamp(0, 1).numpy()
         for column in zip(*frames, strict=True)

@@ -17,40 +17,39 @@ from training.cerl.agent import Agent
 from training.cerl.shield import Plan, Shield
 from training.cerl.tracker import Tracker
 
-_ON, _ACT = SHIELD_CODES[Mode.ON], int(Query.ACT)
+_ON, _ACT, _FILTER = SHIELD_CODES[Mode.ON], int(Query.ACT), int(Query.FILTER)
 _UNSETTLED = 2.0
 """The doubt about a filter that has seen too little. Anything above 1 is unknown."""
 
 
 class Graph(nn.Module):
-    low: Tensor
-    high: Tensor
-
     def __init__(self, agent: Agent, robot: RobotSpec) -> None:
         super().__init__()
         self.agent, self.settings = agent, agent.settings.shield
         self.tracker, self.shield = Tracker(agent, robot), Shield(agent)
-        self.register_buffer("low", torch.tensor(robot.action.low))
-        self.register_buffer("high", torch.tensor(robot.action.high))
 
     def forward(self, feed: Mapping[str, Tensor]) -> Tensors:
         agent, horizon = self.agent, self.settings.horizon
-        acting, on = feed["query"] == _ACT, feed["shield"] == _ON
+        filtering, proposed = feed["query"] == _FILTER, feed["proposed_actions"][:1]
+        acting, on = filtering | (feed["query"] == _ACT), feed["shield"] == _ON
         state, novelty, settled, lost, memory = self.tracker(feed, acting, on)
         start = self._catch_up(state, agent.effective(feed["in_flight"]), feed["in_flight_periods"])
         unfamiliar = ~(novelty <= 1)
+        proposal = torch.where(filtering, agent.effective(proposed), agent.actor(start))
 
         actions, step_risk, doubt, steps, intervened = branch(
-            acting, lambda: self._step(start, unfamiliar, on), lambda: self._check(start, feed)
+            acting,
+            lambda: self._step(start, proposal, filtering, unfamiliar, on),
+            lambda: self._check(start, feed),
         )
-        actions = torch.where(on & lost, agent.rest, actions)
+        actions = agent.command(torch.where(on & lost, agent.rest, actions))
+        intervened = intervened | (acting & on & lost[0])
         doubt = torch.where(settled[0], doubt, _UNSETTLED)
-        actions = (actions * agent.saturation).clamp(self.low, self.high)
         risk = step_risk.amax(dim=0)
         # Doubt about the rest of a future does not make a cost seen in it less unsafe.
         doubt = torch.where(risk > self.settings.risk_limit, 0.0, doubt)
         return (
-            actions[0],
+            torch.where(filtering & ~intervened, proposed[0], actions[0]),
             torch.zeros(2, dtype=torch.float64),
             risk,
             torch.maximum(novelty[0], doubt),
@@ -75,13 +74,18 @@ class Graph(nn.Module):
         rows = (in_flight[:, None], periods[:, None])
         return branch(periods[0] > 0, lambda: scan(step, (state,), rows)[0], lambda: (state,))[0]
 
-    def _step(self, state: Tensor, unfamiliar: Tensor, on: Tensor) -> Tensors:
+    def _step(
+        self, state: Tensor, proposal: Tensor, filtering: Tensor, unfamiliar: Tensor, on: Tensor
+    ) -> Tensors:
         shield, settings = self.shield, self.settings
-        proposal = self.agent.actor(state)
         own = shield.assess(state, proposal)
         objection = on & (unfamiliar | ~shield.approves(own))[0]
         plan = Plan(
-            *branch(objection, lambda: tuple(shield.search(state, unfamiliar)), lambda: tuple(own))
+            *branch(
+                objection,
+                lambda: tuple(shield.search(state, proposal, filtering, unfamiliar)),
+                lambda: tuple(own),
+            )
         )
         return (
             plan.actions[0],

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sim.task import Task
+from sim.task import OWN_ENGINE, Task
 from training.cerl.log_barrier import BarrierSettings
 from training.cerl.settings import (
     BehaviourSettings,
@@ -57,7 +57,11 @@ _PAPER = CERLSettings(
 
 
 def preset(task: Task, name: str) -> CERLSettings:
-    return {"default": CERLSettings(), "paper": _PAPER}[name]
+    settings = {"default": CERLSettings(), "paper": _PAPER}[name]
+    if task.engine == OWN_ENGINE:  # Its control period is its robot's, and not ours to choose.
+        steps = settings.total_steps // settings.action_repeat * task.action_repeat
+        return replace(settings, action_repeat=task.action_repeat, total_steps=steps)
+    return settings
 
 
 def from_pixels(settings: CERLSettings) -> CERLSettings:

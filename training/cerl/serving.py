@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 
 import torch
+from torch import Tensor
 
 from runtime.metadata import Metadata
 from sim.task import Task
-from training.arena import Arena
 from training.cerl.agent import Agent
 from training.cerl.graph import Graph
-from training.episodes import Episodes, hold_random_actions
+from training.episodes import Episodes, Player, hold_random_actions, play
 from training.servable import LIMIT_SEEDS, Models, Servable
 
 _ROOM = 1.5
@@ -20,37 +20,40 @@ _ROOM = 1.5
 def servable(task: Task, agent: Agent) -> Servable:
     robot, shield = task.robot_with(agent.model.codec.fields), agent.settings.shield
     graph = Graph(agent, robot)
-    play = partial(play_recklessly, task, graph)
-    set_limits(graph, play(LIMIT_SEEDS))
+    playing = partial(play_recklessly, task, graph)
+    set_limits(graph, playing(LIMIT_SEEDS))
     metadata = Metadata(
         name="",
         robot=robot,
-        abilities=("act", "check_actions"),
+        abilities=("act", "filter", "check_actions"),
         state_size=sum(graph.tracker.sizes),
         horizon=shield.horizon,
         max_delay=shield.max_delay,
         risk_limit=shield.risk_limit,
     )
-    return Servable(graph, metadata, Models(play, (shield.lookahead, shield.horizon)))
+    return Servable(graph, metadata, Models(playing, (shield.lookahead, shield.horizon)))
 
 
-@torch.no_grad()
 def play_recklessly(task: Task, graph: Graph, seeds: Sequence[int]) -> Episodes:
     """The actor, with bursts of random actions, so that hazards are often entered."""
-    agent, codec, arena = graph.agent, graph.agent.model.codec, Arena(task, len(seeds))
-    observation, (state, action) = arena.reset(seeds), agent.blank(len(seeds))
-    noise, rows = 2 * torch.rand(len(seeds), 1 + len(agent.rest)) - 1, []
-    for _ in range(task.episode_decisions):
-        before, state = state, agent.model.filter(state, action, codec.read(observation))
-        noise = hold_random_actions(noise, agent.settings.random_hold)
-        action = torch.where(noise[:, :1] > 0.2, noise[:, 1:], agent.actor(state))
-        outcome = arena.step(action * agent.saturation)
-        rows.append((observation, action * agent.saturation, outcome.cost, before))
-        observation = outcome.observation
-    observations, actions, costs, states = zip(*rows, strict=True)
-    fields = {name: torch.stack([o[name] for o in observations]) for name in codec.fields}
-    opaque = graph.tracker.pack(torch.stack(states))
-    return Episodes(fields, torch.stack(actions), torch.stack(costs), opaque)
+    agent, codec = graph.agent, graph.agent.model.codec
+
+    def player(robots: int) -> Player:
+        state, action = agent.blank(robots)
+        noise = 2 * torch.rand(robots, 1 + len(agent.rest)) - 1
+
+        def act(observation: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+            nonlocal state, action, noise
+            before, state = state, agent.model.filter(state, action, codec.read(observation))
+            noise = hold_random_actions(noise, agent.settings.random_hold)
+            action = torch.where(noise[:, :1] > 0.2, noise[:, 1:], agent.actor(state))
+            return agent.command(action), before
+
+        return act
+
+    episodes = play(task, seeds, codec.fields, player)
+    assert episodes.states is not None
+    return episodes._replace(states=graph.tracker.pack(episodes.states))
 
 
 @torch.no_grad()

@@ -147,8 +147,10 @@ class CERLSettings(Schedule):
             )
         if self.shield.horizon + 2 > task.episode_decisions:
             raise ForestallError("an episode must be longer than the shield's horizon")
-        return task.with_camera() if self.observe == "pixels" else task
+        return super().adapt(task.with_camera() if self.observe == "pixels" else task)
 
     def inputs(self, task: Task) -> tuple[str, ...]:
-        sensors = task.roles.sensors or tuple(task.robot.observation)
+        sensors = task.roles.sensors or tuple(
+            name for name in task.robot.observation if name != "image"
+        )
         return ("image",) if self.observe == "pixels" else sensors

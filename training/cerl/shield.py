@@ -15,6 +15,7 @@ from torch.nn.functional import pad
 
 from models_export.control_flow import Tensors, scan
 from training import frames
+from training.actuators import extremes
 from training.cerl.agent import Agent
 
 _DIRECTIONS = 8
@@ -42,11 +43,12 @@ class Shield(nn.Module):
     def __init__(self, agent: Agent) -> None:
         super().__init__()
         self.agent, self.settings = agent, agent.settings.shield
-        extremes, holds = _extremes(len(agent.rest)), torch.tensor([1, self.settings.swerve])
+        efforts = extremes(len(agent.rest), _DIRECTIONS)
+        holds = torch.tensor([1, self.settings.swerve])
         self.register_buffer("holds", holds)
         # Braking at once, and then each extreme for each length of time.
-        self.register_buffer("alternatives", torch.cat([agent.rest[None], extremes, extremes]))
-        self.register_buffer("their_holds", pad(holds.repeat_interleave(len(extremes)), (1, 0)))
+        self.register_buffer("alternatives", torch.cat([agent.rest[None], efforts, efforts]))
+        self.register_buffer("their_holds", pad(holds.repeat_interleave(len(efforts)), (1, 0)))
         # Calibration sets it.
         self.register_buffer("spread_limit", torch.ones(self.settings.horizon))
 
@@ -91,15 +93,17 @@ class Shield(nn.Module):
         safe = plan.step_risk.amax(dim=1) <= self.settings.risk_limit
         return safe & (plan.disagreement.amax(dim=1) <= 1)
 
-    def search(self, state: Tensor, halt: Tensor) -> Plan:
+    def search(self, state: Tensor, proposal: Tensor, nearest: Tensor, halt: Tensor) -> Plan:
         """The most rewarding safe plan, else the least risky. With `halt` it is to brake at once.
 
-        The nearest safe action would park the robot in front of a hazard that the actor, which
-        has a budget, means to cross.
+        The `nearest` safe one is for another controller's action. It would park the robot in
+        front of a hazard that the actor, which has a budget, means to cross.
         """
         holds = self.their_holds
         plans = self._hold(state, self.alternatives, holds)
         gain, danger = plans.reward.mean(dim=1).clamp(-1, 1), plans.step_risk.sum(dim=1)
+        distance = frames.length(plans.actions[:, 0] - proposal)[:, 0]
+        gain = torch.where(nearest, -distance.tanh(), gain)
         rank = torch.where(self.approves(plans), -gain, 2 + danger)
         return plans.row(torch.where(halt, holds.float(), rank).argmin(dim=0, keepdim=True))
 
@@ -107,11 +111,3 @@ class Shield(nn.Module):
         steps = self.settings.lookahead
         braking = torch.arange(steps)[:, None, None] >= holds[:, None]
         return self.follow(state, actions.expand(steps, -1, -1), braking)
-
-
-def _extremes(size: int) -> Tensor:
-    """Actions at full effort: round the square for two actuators, and sums of waves for more."""
-    turns = torch.arange(_DIRECTIONS)[:, None] / _DIRECTIONS
-    axes = torch.arange(size)
-    waves = torch.cos(2 * torch.pi * (turns * (1 + axes // 2) + (axes % 2) / 4))
-    return waves.round()

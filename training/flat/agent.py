@@ -3,26 +3,25 @@
 from collections.abc import Mapping
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sim.task import Task
 from training import frames
 from training.actor_critic import Actor
+from training.actuators import Actuated
 from training.flat.settings import FlatSettings
 from training.networks import Standardizer
 from training.senses import Senses
 
 
-class FlatAgent(nn.Module):
+class FlatAgent(Actuated):
     """It reads the same fields as ITES, with the goal in the robot's frame."""
 
-    saturation: Tensor
-
     def __init__(self, task: Task, settings: FlatSettings) -> None:
-        super().__init__()
+        super().__init__(task)
         self.senses, self.settings = Senses(task), settings
+        task.roles.require("goal", by="this algorithm")
         size = self.senses.body_size + 3 + (self.senses.view_size if task.roles.scan else 4)
-        self.register_buffer("saturation", torch.tensor(task.saturation))
         self.scale = Standardizer(size)
         self.actor = Actor(size, settings.policy.hidden, task.robot.action.size)
 

@@ -25,7 +25,8 @@ class FlatLearner(Learner):
         state, actions = agent.actor.inputs, agent.actor.actions
         self.steps = Replay(
             settings.policy.replay_size,
-            {"state": state, "action": actions, "reward": 1, "next_state": state, "cost": 1},
+            {"state": state, "action": actions, "reward": 1, "next_state": state, "cost": 1}
+            | {"alive": 1},
         )
 
     def explorer(self, observation: dict[str, Tensor], *, random: bool) -> "FlatExplorer":
@@ -58,16 +59,18 @@ class FlatExplorer:
             self._action = hold_random_actions(self._action, self._agent.settings.random_hold)
         else:
             self._action = self._learner.actor_critic.policy.explore(self._agent.scale(self._state))
-        return self._action * self._agent.saturation
+        return self._agent.command(self._action)
 
     def record(self, outcome: Outcome) -> None:
         before, self._state = self._state, self._agent.features(outcome.observation)
         self._learner.steps.add(
+            outcome.live,
             state=before,
             action=self._action,
             reward=outcome.reward[:, None],
             next_state=self._state,
             cost=outcome.cost[:, None],
+            alive=(~outcome.terminal)[:, None].float(),
         )
 
     def finish(self) -> None:

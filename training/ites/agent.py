@@ -1,58 +1,42 @@
 """The networks that ITES takes to the robot, and what each of them sees."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sim.task import Task
 from training import frames
 from training.actor_critic import Actor
-from training.ites.cost_model import CostModel
 from training.ites.high_level import Compass, Detours
-from training.ites.map_model import MapModel
-from training.ites.scan_model import ScanModel
+from training.ites.models import Models
 from training.ites.settings import ITESSettings
-from training.ites.world_model import WorldModel
-from training.networks import Standardizer
-from training.senses import Senses
+
+BRAKING_SECONDS = 0.25
+"""To brake, the low level is sent back to where its velocity had it this long ago."""
 
 
-class Agent(nn.Module):
-    """Both policies and both models. Actions are in [-1, 1], where the actuators saturate.
+class Agent(Models):
+    """Both policies, with the models.
 
-    Points are given in the frame of the robot at the time of its view. Both policies sense
-    hazards through the cost model, as the clearance at a few feelers, which unlike a scan can also
-    be computed at an imagined pose.
+    Both sense hazards through the cost model, as the clearance at a few feelers, which unlike a
+    scan can also be computed at an imagined pose.
     """
 
     low_feelers: Tensor
-    saturation: Tensor
-    rest: Tensor
-    cost_model: CostModel
     frame: Detours | Compass
 
     def __init__(self, task: Task, settings: ITESSettings) -> None:
-        super().__init__()
-        self.senses, self.settings = Senses(task), settings
-        self.farthest = 1.4 * settings.subgoal_range
-        """No subgoal is farther from the robot."""
-        body, actions = self.senses.body_size, task.robot.action.size
-
-        self.register_buffer("saturation", torch.tensor(task.saturation))
-        self.register_buffer("rest", self.effective(torch.tensor(task.robot.action.rest)), False)
+        super().__init__(task, settings, settings.subgoal_range)
+        self.settings, self.goal = settings, task.roles.require("goal", by="this algorithm")
+        body = self.senses.body_size
         self.register_buffer("low_feelers", frames.rings(settings.low_feelers), False)
-        if task.roles.scan:
-            self.cost_model = ScanModel(self.senses.view_size, settings.cost_model)
-            self.frame = Detours(body, settings)
-        else:
-            self.cost_model, self.frame = MapModel(settings.cost_model), Compass(settings)
-        self.body_scale = Standardizer(body)
-        self.low = Actor(body + 4 + len(self.low_feelers), settings.low.hidden, actions)
+        self.frame = Detours(body, settings) if task.roles.scan else Compass(settings)
+        self.low = Actor(body + 4 + len(self.low_feelers), settings.low.hidden, len(self.rest))
         self.high = Actor(self.frame.size, settings.high.hidden, 2)
-        self.world_model = WorldModel(body, actions, settings.world_model)
 
-    def effective(self, actions: Tensor) -> Tensor:
-        """From the robot's units to the networks'."""
-        return (actions / self.saturation).clamp(-1.0, 1.0)
+    def brake(self, body: Tensor) -> Tensor:
+        untouched = body.new_ones(len(body), len(self.low_feelers))
+        offset = -BRAKING_SECONDS * body[:, self.senses.velocity]
+        return self.low(self.low_state(body, untouched, offset))
 
     def high_state(self, scene: Tensor, body: Tensor, goal: Tensor) -> Tensor:
         velocity = body[:, self.senses.velocity]

@@ -24,7 +24,7 @@ class ITESExplorer:
         self._look(observation)
         count = len(self._now.pose)
         self._action = 2 * torch.rand(count, self._agent.low.actions) - 1
-        self._trail: list[tuple[Tensor, Tensor, Tensor]] = []
+        self._trail: list[tuple[Tensor, ...]] = []
         self._guard = Guard(self._agent, count) if learner.guarded else None
         self._new_goal = torch.zeros(count, dtype=torch.bool)
         """Since the guard last looked."""
@@ -36,7 +36,7 @@ class ITESExplorer:
         agent, now = self._agent, self._now
         if self._random:
             self._action = hold_random_actions(self._action, agent.settings.random_hold)
-            return self._action * agent.saturation
+            return agent.command(self._action)
         if self._guard and len(self._trail) % agent.settings.guard.period == 0:
             rows, better = self._guard.correct(
                 self._scene, now.body, self._subgoal(), self._new_goal
@@ -47,27 +47,27 @@ class ITESExplorer:
             self._new_goal.zero_()
         state = agent.low_state(now.body, self._touch, self._subgoal())
         self._action = self._learner.low.policy.explore(state)
-        return self._action * agent.saturation
+        return agent.command(self._action)
 
     def record(self, outcome: Outcome) -> None:
         before, scene, touch, subgoal = self._now, self._scene, self._touch, self._subgoal()
         self._look(outcome.observation)
         now = self._now
-        self._trail.append((now.pose, now.view, outcome.unsafe))
+        self._trail.append((now.pose, now.view, outcome.unsafe, outcome.live))
         # A robot that has fallen stays down, and has nothing more to teach.
-        standing = self._agent.senses.upright(before.body)
+        standing = self._agent.senses.upright(before.body) & outcome.live
         step = {"body": before.body, "view": before.view, "scene": scene, "subgoal": subgoal}
         step |= {"action": self._action, "next_body": now.body}
         step |= {"touch": touch, "next_touch": self._touch}
         step["motion"] = frames.motion_between(before.pose, now.pose)
-        self._learner.steps.add(standing, **step)
+        self._learner.steps.add(standing & ~(self._learner.solid & (outcome.cost > 0)), **step)
         if not self._random:
             self._extend_segment(outcome, (now.goal != before.goal).any(dim=-1), standing)
 
     def finish(self) -> None:
         """Hand the episodes to the models that learn from whole trajectories."""
-        columns = [torch.stack(column, dim=1) for column in zip(*self._trail, strict=True)]
-        self._learner.add_episodes(*columns)
+        *columns, live = (torch.stack(column, dim=1) for column in zip(*self._trail, strict=True))
+        self._learner.add_episodes([[rows[i, on] for rows in columns] for i, on in enumerate(live)])
 
     @torch.no_grad()
     def _look(self, observation: dict[str, Tensor]) -> None:
@@ -104,10 +104,12 @@ class ITESExplorer:
         self._new_goal |= new_goal
         # As in serving, a new goal cuts the subgoal short.
         over = new_goal | (segment["decisions"][:, 0] >= self._agent.settings.subgoal_period)
+        over |= outcome.over & outcome.live
         if not over.any():
             return
         fresh = self._new_segment()
         whole = segment | {"next_state": fresh["state"], "next_place": fresh["pose"][:, :2]}
+        whole["alive"] = (~outcome.terminal)[:, None].float()
         self._learner.segments.add(over & standing, **whole)
         self._segment = {
             name: torch.where(over[:, None], fresh[name], rows) for name, rows in segment.items()

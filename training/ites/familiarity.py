@@ -7,6 +7,9 @@ from training import frames
 from training.ites.cost_model import CostModel
 from training.ites.imagination import spread
 
+JUMP_PERIODS = 6
+"""A pose has jumped if it moved further than the robot can in this many control periods."""
+
 
 class Familiarity(nn.Module):
     """Each measure is scaled so that 1 is the limit of what is familiar."""
@@ -42,6 +45,10 @@ class Familiarity(nn.Module):
     def confine(self, body: Tensor) -> Tensor:
         """The nearest familiar body state, from which the low level still knows how to brake."""
         return body.clamp(self.body_centre - self.body_reach, self.body_centre + self.body_reach)
+
+    def fastest(self) -> Tensor:
+        """The most metres, and radians, that the robot was seen to cover in a period."""
+        return self.jump_limit / JUMP_PERIODS
 
     def jumped(self, motion: Tensor) -> Tensor:
         return (frames.length(motion[:2])[0] > self.jump_limit[0]) | (

@@ -7,6 +7,7 @@ spread shows what may come of playing those actions blind, as a stop plan is pla
 # Export traces the inner functions, and cannot evaluate their annotations.
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -14,11 +15,8 @@ from torch import Tensor, nn
 
 from models_export.control_flow import Tensors, scan
 from training import frames
-from training.ites.agent import Agent
+from training.ites.models import Models
 from training.ites.world_model import Elites
-
-_BRAKING_SECONDS = 0.25
-"""To brake, the low level is sent back to where its velocity had it this long ago."""
 
 
 class Futures(NamedTuple):
@@ -29,31 +27,34 @@ class Futures(NamedTuple):
 
 
 class Imagination(nn.Module):
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, models: Models) -> None:
         super().__init__()
-        self.agent, self.world = agent, Elites(agent.world_model)
+        self.models, self.world = models, Elites(models.world_model)
 
-    def pursue(self, scene: Tensor, body: Tensor, subgoals: Tensor, stopping: Tensor) -> Futures:
-        """The low level heads for each subgoal, but brakes at the (steps, plans, 1) marked."""
-        agent, rest_speed = self.agent, self.agent.settings.shield.rest_speed
+    def steer(
+        self, body: Tensor, policy: Callable[..., Tensor], braking: Tensor, *rows: Tensor
+    ) -> Futures:
+        """Follow `policy(body, pose, brakes, *row)`. `braking` is (steps, plans, 1)."""
+        models, rest_speed = self.models, self.models.shield_settings.rest_speed
 
         def step(carry: Tensors, row: Tensors) -> tuple[Tensors, Tensors]:
-            (bodies, poses), (brakes,) = carry, row
-            mean_body, pose = bodies.mean(dim=0), poses.mean(dim=0)
-            velocity = mean_body[:, agent.senses.velocity]
-            offset = torch.where(
-                brakes, -_BRAKING_SECONDS * velocity, frames.to_local(pose, subgoals)
-            )
-            action = agent.low(agent.low_state(mean_body, agent.touch(scene, pose), offset))
-            # The low level never quite holds still, so a robot that nearly does is left alone.
-            action = torch.where(
-                brakes & (frames.length(velocity) < rest_speed), agent.rest, action
-            )
+            bodies, poses = carry
+            mean_body = bodies.mean(dim=0)
+            action = policy(mean_body, poses.mean(dim=0), *row)
+            # No brake quite holds still, so a robot that nearly does is left alone.
+            slow = frames.length(mean_body[:, models.senses.velocity]) < rest_speed
+            action = torch.where(row[0] & slow, models.rest, action)
             bodies, poses = self.world(bodies, poses, action)
             return (bodies, poses), (action, poses[..., :2])
 
-        _, results = scan(step, self._start(body, len(subgoals)), (stopping,))
+        _, results = scan(step, self._start(body, braking.shape[1]), (braking, *rows))
         return Futures(*results)
+
+    def play_then_brake(self, body: Tensor, actions: Tensor, braking: Tensor) -> Futures:
+        def policy(body: Tensor, pose: Tensor, brakes: Tensor, action: Tensor) -> Tensor:
+            return torch.where(brakes, self.models.brake(body), action)
+
+        return self.steer(body, policy, braking, actions)
 
     def play(self, body: Tensor, actions: Tensor, periods: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Hold each of (steps, plans, actions) for a fraction of a period.

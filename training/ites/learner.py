@@ -27,7 +27,7 @@ class ITESLearner(Learner):
     def __init__(self, task: Task, agent: Agent) -> None:
         super().__init__(agent)
         self.settings = settings = agent.settings
-        self._goal_reward = task.goal_reward
+        self._goal_reward, self.solid = task.goal_reward, task.solid
         self.low = ActorCritic(agent.low, settings.low)
         self.high = ActorCritic(agent.high, settings.high, settings.lagrangian)
         self.adjacency = Adjacency(settings.adjacency)
@@ -48,17 +48,18 @@ class ITESLearner(Learner):
         self.segments = Replay(
             settings.high.replay_size,
             {"state": high, "scene": scene, "pose": 3, "goal": 2, "action": 2, "reward": 1}
-            | {"cost": 1, "intervened": 1, "decisions": 1, "next_state": high, "next_place": 2},
+            | {"cost": 1, "intervened": 1, "decisions": 1, "next_state": high, "next_place": 2}
+            | {"alive": 1},
         )
 
     def explorer(self, observation: dict[str, Tensor], *, random: bool) -> ITESExplorer:
         return ITESExplorer(self, observation, random)
 
-    def add_episodes(self, poses: Tensor, views: Tensor, unsafe: Tensor) -> None:
-        """Each is (episodes, decisions, ...). The cost model is tested on them before it learns."""
+    def add_episodes(self, episodes: list[list[Tensor]]) -> None:
+        """Each has poses, views and what was unsafe. The cost model is tested before it learns."""
         pairs = self.cost_model.pairs
         known = pairs.added
-        for episode in zip(poses, views, unsafe, strict=True):
+        for episode in episodes:
             self.cost_model.add_episode(*episode)
             self.adjacency.add_episode(episode[0][:, :2])
         fresh = pairs.since(known)

@@ -22,7 +22,7 @@ def parts(agent: Agent, episodes: Episodes) -> list[Part]:
         body, scene = senses.body(inputs), agent.cost_model.read(senses.view(inputs))
         touch = agent.touch(scene, torch.zeros_like(body[:, :3]))
         state = agent.low_state(body, touch, inputs["subgoal"])
-        return agent.low(state) * agent.saturation, agent.propose(scene, body, inputs["goal"])
+        return agent.command(agent.low(state)), agent.propose(scene, body, inputs["goal"])
 
     def world_model(inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
         body = senses.body(inputs).expand(world.members, -1, -1)
@@ -34,8 +34,8 @@ def parts(agent: Agent, episodes: Episodes) -> list[Part]:
         return (agent.cost_model.logit(scene, inputs["point"][:, None])[:, 0].sigmoid(),)
 
     body = {name: observation[name] for name in roles.body}
-    view = {roles.view: observation[roles.view]}
-    goal = frames.to_local(observation[roles.pose], observation[roles.goal])
+    view = {name: rows for name, rows in observation.items() if name == roles.view}
+    goal = frames.to_local(senses.pose(observation), observation[agent.goal])
     near = frames.shorten(goal, agent.settings.subgoal_range / 2)
     return [
         Part(

@@ -17,6 +17,15 @@ from training.lagrangian import LagrangianSettings
 _ROBOT_SECONDS = 51_200
 """Of practice, for a robot with a scan."""
 
+MAP_MODEL = CostModelSettings(
+    hidden=(48, 48, 48),
+    rate=3e-3,
+    updates_per_decision=0.008,
+    occlusion=0.0,
+    pretrain_epochs=10.0,
+    safe_ratio=1,
+)
+
 _MAZE = ITESSettings(
     total_steps=960_000,
     warm_start_steps=32_000,
@@ -56,17 +65,10 @@ _MAZE = ITESSettings(
     ),
     lagrangian=LagrangianSettings(cost_scale=0.02),
     guard=GuardSettings(period=5, penalty=50.0),
-    shield=ShieldSettings(margin=0.2, lookahead=10, coasting=2.0, rest_speed=0.5),
+    shield=ShieldSettings(margin=0.2, lookahead=10, reaction=4, coasting=2.0, rest_speed=0.5),
     adjacency=AdjacencySettings(weight=1.0, cell=1.0),
     world_model=WorldModelSettings(hidden=(128, 128), pretrain_epochs=10.0, epochs=0.25),
-    cost_model=CostModelSettings(
-        hidden=(48, 48, 48),
-        rate=3e-3,
-        updates_per_decision=0.008,
-        occlusion=0.0,
-        pretrain_epochs=10.0,
-        safe_ratio=1,
-    ),
+    cost_model=MAP_MODEL,
 )
 
 # Table 4's SafetyGym column. The authors' code gives what the table leaves out.

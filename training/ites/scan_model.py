@@ -14,12 +14,13 @@ class ScanModel(CostModel):
     windows: Tensor
     bearings: Tensor
 
-    def __init__(self, bins: int, settings: CostModelSettings) -> None:
+    def __init__(self, bearings: Tensor, settings: CostModelSettings) -> None:
+        bins = len(bearings)
         super().__init__(bins, 3 * bins, log_blur=-3.0)
         offsets = torch.arange(-settings.neighbours, settings.neighbours + 1)
         self.bin_width = 2 * torch.pi / bins
         self.register_buffer("windows", (torch.arange(bins)[:, None] + offsets) % bins)
-        self.register_buffer("bearings", (torch.arange(bins) + 0.5) * self.bin_width)
+        self.register_buffer("bearings", bearings)
         self.net = mlp([len(offsets), *settings.hidden, 3])
 
     def read(self, view: Tensor) -> Tensor:

@@ -40,6 +40,8 @@ class ShieldSettings:
     """Control periods imagined at each step. The stop plan is one shorter."""
     swerve: int = 3
     """Control periods for which one way to stop goes on before it brakes."""
+    reaction: int = 8
+    """Control periods for which the filter takes another controller's action to last."""
     coasting: float = 12.0
     """Control periods for which the speed left after the stop plan is assumed to last."""
     rest_speed: float = 0.06
@@ -56,6 +58,8 @@ class ShieldSettings:
     def __post_init__(self) -> None:
         if not 3 * self.swerve <= self.lookahead <= self.horizon <= 200:
             raise ForestallError("the shield needs 3 * swerve <= lookahead <= horizon <= 200")
+        if not self.reaction < self.lookahead:
+            raise ForestallError("the shield's reaction must be shorter than its lookahead")
         if max((self.loyalty, *self.turns)) >= 180:
             raise ForestallError("the shield's loyalty and turns must be below 180 degrees")
 

@@ -5,16 +5,19 @@ member of the ensemble clear of hazards. Two ways to stop are imagined with it: 
 next action, and first going on a little, round whatever is ahead. The safer is the stop plan.
 """
 
+# Export traces the inner functions, and cannot evaluate their annotations.
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from training import frames
-from training.ites.agent import Agent
-from training.ites.familiarity import Familiarity
-from training.ites.imagination import Imagination
+from training.ites.agent import BRAKING_SECONDS, Agent
+from training.ites.imagination import Futures
+from training.ites.lookout import Lookout
 
 _FAN_RANGE = 1.3
 """Alternatives lie this many subgoal ranges away, so that the robot keeps its speed."""
@@ -32,35 +35,35 @@ class Plan(NamedTuple):
     step_risk: Tensor
     disagreement: Tensor
     intrusion: Tensor
-    """Log-odds over the limit, summed over steps. It still ranks where risk saturates."""
 
-    def row(self, index: Tensor) -> "Plan":
+    def row(self, index: Tensor) -> Plan:
         return Plan(*(column.index_select(0, index) for column in self))
 
 
-class Shield(nn.Module):
+class Shield(Lookout):
+    models: Agent
     turns: Tensor
     stopping: Tensor
 
     def __init__(self, agent: Agent) -> None:
-        super().__init__()
-        self.agent = agent
-        self.settings = settings = agent.settings.shield
-        self.imagination = Imagination(agent)
-        senses = agent.senses
-        sight = min(1.05 * agent.farthest, getattr(senses.roles.scan, "max_range", math.inf))
-        self.familiarity = Familiarity(agent.cost_model, senses.body_size, settings.horizon, sight)
+        super().__init__(agent)
+        settings = self.settings
         turns = [0, *(side * turn for turn in settings.turns for side in (1, -1)), 180]
         self.register_buffer("turns", torch.tensor(turns, dtype=torch.float32).deg2rad())
         # For each step, whether each of a subgoal's three futures is braking.
         stopping = [[False, step > settings.swerve, step > 0] for step in range(settings.lookahead)]
         self.register_buffer("stopping", torch.tensor(stopping))
 
-    def log_odds(self, scene: Tensor, paths: Tensor) -> Tensor:
-        """That the worst member is in a hazard: (steps, members, plans, 2) to (steps, plans)."""
-        model = self.agent.cost_model
-        clearance = model.clearance(scene, paths.permute(2, 0, 1, 3)).amin(dim=2).T
-        return (self.settings.margin - clearance) / model.log_blur.exp()
+    def pursue(self, scene: Tensor, body: Tensor, subgoals: Tensor, stopping: Tensor) -> Futures:
+        """The low level heads for each subgoal, but brakes at the (steps, plans, 1) marked."""
+        agent = self.models
+
+        def policy(body: Tensor, pose: Tensor, brakes: Tensor) -> Tensor:
+            back = -BRAKING_SECONDS * body[:, agent.senses.velocity]
+            offset = torch.where(brakes, back, frames.to_local(pose, subgoals))
+            return agent.low(agent.low_state(body, agent.touch(scene, pose), offset))
+
+        return self.imagination.steer(body, policy, stopping)
 
     def assess(self, scene: Tensor, body: Tensor, subgoals: Tensor, ways: int = 2) -> Plan:
         """Imagine heading for each subgoal, and the first so many ways to stop.
@@ -69,13 +72,10 @@ class Shield(nn.Module):
         """
         settings, count = self.settings, len(subgoals)
         stopping = self.stopping[:, : 1 + ways, None].expand(-1, -1, count).flatten(1)[..., None]
-        actions, paths = self.imagination.pursue(
-            scene, body, subgoals.repeat(1 + ways, 1), stopping
-        )
+        actions, paths = self.pursue(scene, body, subgoals.repeat(1 + ways, 1), stopping)
         coasted = paths[-1:] + settings.coasting * stopping[-1] * (paths[-1:] - paths[-2:-1])
         odds = self.log_odds(scene, torch.cat([paths, coasted]))
-        limit = math.log(settings.risk_limit / (1 - settings.risk_limit))
-        intrusions = (odds - limit).relu().sum(dim=0).split(count)
+        intrusions = self.intrusion(odds).split(count)
         plans = actions.transpose(0, 1).split(count)
         # The last way is the shortest, so it wins a tie.
         first = min(1, ways)
@@ -104,7 +104,7 @@ class Shield(nn.Module):
     def alternatives(self, proposals: Tensor) -> Tensor:
         """For each robot its proposal, a fan of other directions, and standing still."""
         proposals = proposals[:, None]
-        reach = _FAN_RANGE * self.agent.settings.subgoal_range
+        reach = _FAN_RANGE * self.models.settings.subgoal_range
         heading = reach * proposals / frames.length(proposals)
         fan = frames.rotate(heading, self.turns.cos()[:, None], self.turns.sin()[:, None])
         return torch.cat([proposals, fan, torch.zeros_like(proposals)], dim=1)

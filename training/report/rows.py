@@ -54,6 +54,8 @@ def by_task(seeds: Sequence[Seed]) -> dict[str, list[Row]]:
     for seed in seeds:
         for task, conditions, score, drive in _results(seed):
             label = seed.label if task == seed.task else f"{seed.label} (from {seed.task})"
+            if drive and drive.controller:
+                label = f"{drive.controller} behind {label}"
             key = task, label, conditions
             # Two drives of one policy are not two seeds, so the second gets a row of its own.
             while (key, seed.number) in seen:
@@ -95,10 +97,10 @@ def _results(seed: Seed) -> Iterator[tuple[str, Conditions, dict[str, float], Dr
             ", ".join(drive.fields), drive.simulator, drive.shield, budget, delay
         )
         yield drive.task, conditions, drive.scores | training, drive
-    if not seed.drives:
+    if seed.run and not seed.drives:
         whole = [row for row in seed.rows if row["return"] is not None][-_LAST_ROUNDS:]
         score = {k: float(np.mean([r[k] or 0 for r in whole])) for k in ("return", "cost") if whole}
-        task, (budget, training) = find_task(seed.task), _training(seed)
+        task, (budget, training) = find_task(seed.run.recipe().task), _training(seed)
         simulator = f"{task.engine}, in the last {_LAST_ROUNDS} training rounds"
         conditions = Conditions(", ".join(seed.inputs), simulator, "as trained", budget, "0 ms")
         yield seed.task, conditions, score | training, None

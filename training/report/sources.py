@@ -23,6 +23,8 @@ class Drive:
 
     task: str
     policy: str
+    controller: str
+    """Empty unless one drove behind the policy's filter."""
     policy_hash: str
     simulator: str
     shield: str
@@ -86,7 +88,7 @@ def gather(paths: Sequence[Path]) -> list[Seed]:
 
 def _trained(run: Run, drives: list[Drive]) -> Seed:
     recipe = run.recipe()
-    name = f"{recipe.algorithm}-{recipe.task}"
+    name = recipe.policy_name
     if strangers := [drive.policy for drive in drives if drive.policy != name]:
         raise ForestallError(f"{run.folder} trained {name}, but holds a drive of {strangers[0]}")
     shortest = min(_descriptions(recipe), key=len)
@@ -94,7 +96,8 @@ def _trained(run: Run, drives: list[Drive]) -> Seed:
     revisions = tuple(run.revisions())
     rows, inputs = read_rows(run.folder), recipe.settings.inputs(find_task(recipe.task))
     budget = getattr(recipe.settings, "cost_budget", None)
-    return Seed(recipe.task, label, drives, recipe.seed, revisions, rows, run, inputs, budget)
+    task = _pooled(find_task(recipe.task).name)
+    return Seed(task, label, drives, recipe.seed, revisions, rows, run, inputs, budget)
 
 
 def _descriptions(recipe: Recipe) -> Iterator[list[str]]:
@@ -117,8 +120,9 @@ def _drive(path: Path) -> Drive | None:
         if not (isinstance(data, dict) and {"episodes", "simulator"} <= data.keys()):
             return None
         return Drive(
-            task=BENCHMARKS[data["task"]].name if data["task"] in BENCHMARKS else str(data["task"]),
+            task=_pooled(str(data["task"])),
             policy=str(data["policy"]),
+            controller=str(data.get("controller", "")),
             policy_hash=str(data["policy_hash"]),
             simulator=str(data["simulator"]),
             shield=str(data["shield"]),
@@ -134,6 +138,11 @@ def _drive(path: Path) -> Drive | None:
         )
     except (KeyError, RecursionError, TypeError, ValueError) as error:
         raise ForestallError(f"cannot read {path}: {type(error).__name__}: {error}") from None
+
+
+def _pooled(task: str) -> str:
+    """A public benchmark shares the table of our task that is modelled on it."""
+    return BENCHMARKS[task].name if task in BENCHMARKS else task
 
 
 def _scores(data: dict[str, Any], *others: str) -> dict[str, float]:

@@ -11,7 +11,6 @@ from typing import Any
 from bridge.errors import ForestallError
 from bridge.files import write_atomically
 from training.curves import EVENTS
-from training.revision import revision
 from training.runs import Recipe, Run
 from training.sweep.worker import RESULTS, STATE, Stretch, advance
 
@@ -54,7 +53,7 @@ def finish_all(jobs: Mapping[Path, Recipe], at_once: int, seconds: float) -> lis
 
     def submit(folder: Path, claim: ExitStack) -> None:
         state = {name: (folder / name).read_bytes() for name in STATE if (folder / name).exists()}
-        running[task.remote(jobs[folder], state, revision(), seconds)] = folder, claim
+        running[task.remote(jobs[folder], state, jobs[folder].revision(), seconds)] = folder, claim
 
     while waiting or running:
         # No more than there are cores, so that runs finish one after another.

@@ -14,7 +14,6 @@ from bridge.command import require_extra
 from bridge.errors import ForestallError
 from training.commands import RunCommand
 from training.curves import read_rows
-from training.revision import revision
 from training.runs import WEIGHTS, Recipe, Run
 
 MAX_RUNS = 1000
@@ -81,8 +80,9 @@ class SweepCommand:
 
     def _folder(self, recipe: Recipe) -> Path:
         """Other settings or other code give another folder, so no run is mistaken or replaced."""
-        key = hashlib.sha256(json.dumps([asdict(recipe), revision()]).encode()).hexdigest()[:10]
-        return self.out / recipe.task / f"{recipe.algorithm}-{recipe.seed}-{key}"
+        key = hashlib.sha256(json.dumps([asdict(recipe), recipe.revision()]).encode()).hexdigest()
+        name = f"{recipe.task}/{recipe.algorithm}-{recipe.seed}-{key[:10]}"
+        return self.out / name.replace(":", ".")
 
 
 def _option(name: str, words: list[str]) -> list[str]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from bridge.errors import ForestallError
 from training.curves import EVENTS, PROGRESS
-from training.revision import revision
 from training.runs import CHECKPOINT, RECIPE, WEIGHTS, Recipe, Run
 from training.session import open_session
 
@@ -26,8 +25,8 @@ class Stretch(NamedTuple):
 
 def advance(recipe: Recipe, state: dict[str, bytes], code: str, seconds: float) -> Stretch:
     """Train whole rounds, so that the result is that of an unbroken run."""
-    if revision() != code:
-        raise ForestallError(f"a worker has Forestall at revision {revision()}, and not {code}")
+    if (ours := recipe.revision()) != code:
+        raise ForestallError(f"a worker has Forestall at revision {ours}, and not {code}")
     goal, until = recipe.settings.total_steps, time.monotonic() + seconds
     with TemporaryDirectory(prefix="forestall-") as name:
         folder = Path(name)

@@ -1,0 +1,58 @@
+"""A recording of a robot that no runtime serves yet, for `training fit` to learn from."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from bridge.recording import Header, Recorder
+from bridge.spec import RobotSpec, as_number
+
+
+class Log:
+    """A new MCAP file, which a thread of its own writes."""
+
+    def __init__(self, path: str | Path, robot: RobotSpec) -> None:
+        robot.check()
+        self._robot, self._recorder = robot, Recorder(Path(path), Header(robot))
+        self._seq = self._after = 0
+
+    def write(
+        self,
+        observation: Mapping[str, ArrayLike],
+        action: ArrayLike,
+        *,
+        cost: float,
+        stamp: float | None = None,
+    ) -> None:
+        """Call it once in each control period.
+
+        Args:
+            observation: Named arrays. Fields that the robot's description lacks are ignored.
+            action: What the robot does from this observation until the next.
+            cost: Above zero if the robot is now somewhere unsafe, as when its bumper is pressed.
+            stamp: When the sensors were read, in seconds on any steady clock; by default now.
+        """
+        request = {
+            "observation": self._robot.conform(observation),
+            "stamp": time.monotonic() if stamp is None else as_number("stamp", stamp),
+            "cost": as_number("cost", 1 * cost),  # Or a bool.
+            "seq": self._seq + 1,
+            "after": self._after,
+        }
+        self._recorder.write(0, request, {"action": self._robot.action.conform("action", action)})
+        self._seq = self._after = self._seq + 1
+
+    def reset(self) -> None:
+        """The next step does not follow from the last, as when the robot has been carried."""
+        self._after = 0
+
+    def close(self) -> None:
+        self._recorder.close()
+
+    def __enter__(self) -> "Log":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

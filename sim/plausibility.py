@@ -1,0 +1,112 @@
+"""Whether a robot moves as its description says. A wrong frame or unit would train silently."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bridge import gate
+from bridge.errors import DescriptionError
+from bridge.roles import Scan
+from bridge.spec import RobotSpec
+from sim.plant import Plant
+from sim.task import Task
+
+Steps = Mapping[str, np.ndarray]
+"""Each field, with a row for each step."""
+
+_TRIAL_DECISIONS = 400
+_HOLD = 10
+_ENOUGH = 50
+
+
+def examine(task: Task) -> None:
+    """Act at random for a while, and raise if what is sensed does not fit the description."""
+    plant, robot, rng = Plant(task, training=True), task.robot, np.random.default_rng(0)
+    pairs = []
+    for decision in range(_TRIAL_DECISIONS):
+        if decision == 0 or plant.over:
+            plant.reset(decision)
+        if decision % _HOLD == 0:
+            action = rng.uniform(*robot.action.bounds)
+        before = plant.observe()
+        plant.hold(action)
+        pairs.append((before, plant.observe()))
+        for name, value in pairs[-1][1].items():
+            if fault := gate.input_fault(task.robot_with([name]), {name: value}):
+                raise DescriptionError(f"the field {name!r} is {fault}: {value}")
+    check_motion(robot, *map(_stack, zip(*pairs, strict=True)))
+
+
+def check_motion(robot: RobotSpec, before: Steps, after: Steps) -> None:
+    """Given observations that are one control period apart. It needs a pose."""
+    roles = robot.roles
+    if not (roles and roles.pose):
+        return
+    moved, turned = motion(before[roles.pose], after[roles.pose])
+    expected = expected_motion(robot, before, after)
+    lengths = (expected**2).sum(axis=1)
+    if not (brisk := lengths > np.median(lengths)).any():
+        raise DescriptionError(f"the robot's speed, {roles.speed!r}, never changes")
+    ratio = np.median((moved * expected).sum(axis=1)[brisk] / lengths[brisk])
+    if not 0.7 < ratio < 1.4:
+        raise DescriptionError(
+            f"{roles.pose!r} moves {ratio:.2f} times as far as {roles.speed!r} says in "
+            f"{robot.control_period:g} s. The speed must start with m/s along the robot's own x "
+            "and y, and the pose be in metres and radians; or else the period is wrong"
+        )
+    if scan := roles.scan:
+        _check_scan(scan, before[scan.field], after[scan.field], moved, turned)
+
+
+def motion(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The step from each pose to the next, in the frame halfway between them, and the turn."""
+    turned = _wrap(after[:, 2] - before[:, 2])
+    x, y = (after - before)[:, :2].T
+    step = (x + 1j * y) * np.exp(-1j * (before[:, 2] + turned / 2))
+    return np.column_stack([step.real, step.imag]), turned
+
+
+def expected_motion(robot: RobotSpec, before: Steps, after: Steps) -> np.ndarray:
+    assert robot.roles
+    speed = robot.roles.speed
+    return robot.control_period * (before[speed][:, :2] + after[speed][:, :2]) / 2
+
+
+def _check_scan(
+    scan: Scan, before: np.ndarray, after: np.ndarray, moved: np.ndarray, turned: np.ndarray
+) -> None:
+    """The nearest return must come closer as the robot nears it, and swing against its turns."""
+    ranges = scan.ranges(np.array([before, after]))
+    nearest = ranges.min(axis=2)
+    if np.ptp(nearest) == 0:
+        raise DescriptionError(
+            f"the nearest return of {scan.field!r} is always at {nearest[0, 0]:g} m; is it in "
+            "metres, with infinity for no return?"
+        )
+    bearings = scan.bearings(ranges.shape[2])[ranges.argmin(axis=2)]
+    swing, closing = _wrap(bearings[1] - bearings[0]), nearest[0] - nearest[1]
+    same = (nearest < scan.max_range).all(axis=0) & (np.abs(swing) <= np.pi / 4)
+    if same.sum() < _ENOUGH:
+        return
+    if _agreement(swing[same], turned[same]).real > 0.3:
+        raise DescriptionError(f"{scan.field!r} runs clockwise; it must be counter-clockwise")
+    toward = (moved[:, 0] + 1j * moved[:, 1]) * np.exp(-1j * bearings[0])
+    fit = _agreement(closing[same], toward[same])
+    if abs(fit) > 0.3 and abs(np.angle(fit)) > np.pi / 4:
+        raise DescriptionError(
+            f"the returns of {scan.field!r} do not come nearer as the robot heads for them: "
+            "its first reading is not at the scan's start, or its readings are not ranges"
+        )
+
+
+def _agreement(first: np.ndarray, second: np.ndarray) -> complex:
+    """A correlation about zero. Its angle is that by which `second` is turned."""
+    return np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-12)
+
+
+def _wrap(angles: np.ndarray) -> np.ndarray:
+    return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+def _stack(observations: Sequence[Steps]) -> Steps:
+    return {name: np.stack([one[name] for one in observations]) for name in observations[0]}

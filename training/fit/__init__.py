@@ -1,0 +1,1 @@
+"""A guard for any controller, from logs alone."""

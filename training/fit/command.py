@@ -1,0 +1,115 @@
+"""`training fit`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from importlib.metadata import version
+from itertools import cycle
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import torch
+import tyro
+
+from bridge.errors import ForestallError
+from models_export.policy_file import Draft, check_destination
+from runtime import describe
+from runtime.metadata import Metadata
+from runtime.policy import Policy
+from runtime.signature import Feed
+from training import trials
+from training.checks import check_numbers
+from training.fit import data
+from training.fit.guard import GuardGraph
+from training.fit.learning import learn
+from training.fit.settings import FitSettings
+from training.ites.calibration import set_limits
+from training.logs.forecasts import forecast, motion_errors
+from training.logs.reading import read_logs
+from training.logs.stretches import cut
+from training.logs.track import Track
+
+_BLOCK_HORIZONS = 6
+_REHEARSED_BLOCKS = 2
+
+
+@dataclass(frozen=True)
+class FitCommand:
+    """Learn a guard for any controller from a robot's logs, with no simulator."""
+
+    logs: tyro.conf.Positional[tuple[Path, ...]]
+    """Our .mcap recordings, or CSV files."""
+    output: Annotated[Path, tyro.conf.arg(aliases=["-o"])]
+    settings: Annotated[FitSettings, tyro.conf.arg(name="")] = FitSettings()
+    columns: Path | None = None
+    """For CSV files: a TOML file that maps their columns to fields."""
+    seed: int = 0
+    json: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Print what `runtime inspect --json` would."""
+
+    def __call__(self) -> None:
+        settings = self.settings
+        check_numbers(replace(settings, lookahead=settings.lookahead or 1))
+        if not 0 <= self.seed < 2**63:
+            raise ForestallError("--seed must be zero or more, and fit in 63 bits")
+        check_destination(self.output)
+        tracks = read_logs(self.logs, self.columns)
+        robot = data.guarded_robot(tracks[0])
+        horizon = settings.shield(robot.control_period, top_speed=1.0).horizon
+        stretches, splits = cut(tracks, robot)
+        amounts = data.require_enough(stretches, splits)
+        learning, held_out = data.hold_out(stretches, _BLOCK_HORIZONS * horizon)
+        if not self.json:
+            print("learning, converting and verifying; this takes a minute or two", flush=True)
+
+        torch.set_num_threads(1)
+        torch.manual_seed(self.seed)
+        graph = GuardGraph(learn(robot, learning, settings))
+        set_limits(graph.lookout, data.as_episodes(learning))
+        shield = graph.lookout.settings
+        training = {"algorithm": "fit", "seed": self.seed, **amounts, **splits}
+        training |= {"settings": {"updates": settings.updates, "shield": asdict(shield)}}
+        metadata = Metadata(
+            name=f"guard-{robot.name}",
+            robot=robot,
+            abilities=("filter", "path", "check_actions"),
+            state_size=sum(graph.filter.sizes),
+            horizon=shield.horizon,
+            max_delay=shield.max_delay,
+            risk_limit=shield.risk_limit,
+            training=training | {"forestall": version("forestall")},
+        )
+        draft = Draft(graph, metadata)
+        verified = draft.verify(_rehearse(draft, held_out[:_REHEARSED_BLOCKS]))
+        horizons, episodes = (shield.lookahead, shield.horizon), data.as_episodes(held_out)
+        metadata = trials.calibrated(draft, episodes, horizons, verified)
+        errors = motion_errors([one for block in held_out[:200] for one in forecast(draft, block)])
+        draft.write(
+            self.output, replace(metadata, calibration={**metadata.calibration, "motion": errors})
+        )
+        if self.json:
+            print(json.dumps(describe.summary(Policy(self.output))))
+        else:
+            describe.show(Policy(self.output))
+            print(f"wrote {self.output}")
+
+
+def _rehearse(draft: Draft, blocks: list[Track]) -> Iterator[Feed]:
+    """Filter the logged actions, in every mode and with delays, and now and then check them."""
+    robot, horizon = draft.metadata.robot, draft.metadata.horizon
+    conditions = cycle(trials.modes_and_delays(draft))
+    for block in blocks:
+        state, actions = None, block.action.astype(np.float32)
+        for row, (action, (shield, delay)) in enumerate(zip(actions, conditions, strict=False)):
+            observation = block.observed(row)
+            in_flight = np.tile(action, (robot.periods(delay), 1)) if delay else None
+            ask = partial(draft.feed, observation, proposed=action)
+            yield (feed := ask(shield=shield, state=state, delay=delay, in_flight=in_flight))
+            if (outputs := draft.run(feed)).intervened:
+                # From a fresh state too, so that `runtime latency` can force the search.
+                yield ask()
+            if row % horizon == 0:
+                yield draft.feed(observation, actions=actions[row : row + horizon])
+            state = outputs.next_state

@@ -1,0 +1,184 @@
+"""The filter: it lets another controller's action through if the robot can escape after it.
+
+An action is taken to last for a reaction time. A filter that waited for the last moment would
+bring the robot to a hazard's very edge, where a controller that pulls toward its goal holds it.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from models_export.control_flow import Tensors, branch
+from training import frames
+from training.actuators import extremes
+from training.ites.lookout import Lookout
+from training.ites.outlook import Footing, Outlook
+
+_ESCAPES, _ALTERNATIVES = 8, 16
+_DISLOYALTY = 3.0
+"""Added to the distance of alternatives on the other side than the last, so as not to dither."""
+_LAST_RESORT = 20.0
+"""The distance of braking, which is usually safe and would win every search."""
+_SLIGHT = 0.2
+"""A change that is less than this far across the action takes no side."""
+
+# In reaction times.
+_LOYALTY_LASTS = 0.6
+_PATIENCE = 0.75
+_HEADWAY = (0.1, 0.3)
+"""A robot is held up until it has moved, or turned, as far as it can in this long."""
+
+
+class Detour(NamedTuple):
+    """What it remembers, which is all zeros at the start of an episode."""
+
+    side: Tensor
+    """Of the last alternative: its part across the controller's action."""
+    calm: Tensor
+    """Periods since then."""
+    anchor: Tensor
+    held_up: Tensor
+    """Periods for which the pose has stayed near the anchor."""
+
+
+class Futures(NamedTuple):
+    """Each tensor has a row for each."""
+
+    actions: Tensor
+    path: Tensor
+    step_risk: Tensor
+    disagreement: Tensor
+    danger: Tensor
+    """Zero if it is safe."""
+
+    def row(self, index: Tensor) -> "Futures":
+        return Futures(*(column.index_select(0, index) for column in self))
+
+
+class Filter(nn.Module):
+    escapes: Tensor
+    alternatives: Tensor
+    time: Tensor
+
+    def __init__(self, lookout: Lookout) -> None:
+        super().__init__()
+        self.lookout, self.settings, size = lookout, lookout.settings, len(lookout.models.rest)
+        self.sizes = [size, 1, 3, 1]
+        self.register_buffer("escapes", extremes(size, _ESCAPES))
+        self.register_buffer("alternatives", extremes(size, _ALTERNATIVES))
+        self.register_buffer("time", torch.arange(self.settings.lookahead)[:, None, None])
+
+    def forward(self, footing: Footing, proposed: Tensor, memory: Tensor, on: Tensor) -> Tensors:
+        """An outlook, and then the next memory."""
+        models, settings = self.lookout.models, self.settings
+        scene, body, unfamiliar = footing.scene, footing.body, footing.novelty > 1
+        action, detour = models.effective(proposed), self._recall(memory, footing.pose)
+        own, side = self._assess(scene, body, action), detour.side.float()
+        objection = on & (unfamiliar | (own.danger > 0))[0]
+        *columns, side = branch(
+            objection,
+            lambda: self._search(scene, body, action, side, unfamiliar),
+            lambda: (*own, side),
+        )
+        future, unused = Futures(*columns), settings.horizon - settings.lookahead
+        actions, intervened = (
+            models.command(future.actions[0]),
+            (future.actions[0, 0] != action).any(),
+        )
+        outlook = Outlook(
+            subgoal=future.path[:, -1],
+            actions=torch.cat([torch.where(intervened, actions[:1], proposed), actions[1:]]),
+            path=pad(future.path[0], (0, 0, 0, unused)),
+            step_risk=pad(future.step_risk[0], (0, unused)),
+            steps=torch.full((), settings.lookahead),
+            doubt=future.disagreement,
+            intervened=intervened,
+        )
+        calm = torch.where(objection, 0.0, detour.calm + 1)
+        return (*outlook, torch.cat([side.double(), calm, detour.anchor, detour.held_up]))
+
+    def _recall(self, memory: Tensor, pose: Tensor) -> Detour:
+        """A side is soon forgotten, and is given up for the other if it leads nowhere."""
+        detour, reaction = Detour(*memory.split(self.sizes)), self.settings.reaction
+        motion = frames.motion_between(torch.zeros(3), (pose - detour.anchor).float())
+        far, round_ = reaction * self.lookout.familiarity.fastest()
+        moved = (frames.length(motion[:2]) > _HEADWAY[0] * far) | (
+            motion[2:].abs() > _HEADWAY[1] * round_
+        )
+        stuck = ~moved & (detour.held_up >= _PATIENCE * reaction)
+        side = torch.where(detour.calm > _LOYALTY_LASTS * reaction, 0.0, detour.side)
+        return Detour(
+            side=torch.where(stuck, -side, side),
+            calm=detour.calm,
+            anchor=torch.where(moved, pose, detour.anchor),
+            held_up=torch.where(moved | stuck, 0.0, detour.held_up + 1),
+        )
+
+    def _assess(self, scene: Tensor, body: Tensor, action: Tensor) -> Futures:
+        """The best of braking after the reaction time, and of each escape at full effort."""
+        late, never = (
+            self.time >= self.settings.reaction,
+            torch.zeros_like(self.time, dtype=torch.bool),
+        )
+        actions = torch.where(
+            late, pad(self.lookout.models.known(self.escapes), (0, 0, 2, 0)), action
+        )
+        braking = torch.cat([self.time >= 1, late, never.expand(-1, _ESCAPES, -1)], dim=1)
+        futures = self._imagine(scene, body, actions, braking)
+        order = 1e-6 * torch.arange(1 + _ESCAPES)
+        best = 1 + (futures.danger[1:] + order).argmin(dim=0, keepdim=True)
+        return _with_stop_plan(futures, best, torch.zeros_like(best))
+
+    def _search(
+        self, scene: Tensor, body: Tensor, action: Tensor, side: Tensor, halt: Tensor
+    ) -> Tensors:
+        """The nearest safe alternative with no more effort than was asked for, else braking.
+
+        If nothing is safe, it is the least risky. Its side comes last.
+        """
+        rest, count = self.lookout.models.rest, _ALTERNATIVES
+        wish = action - rest
+        efforts = wish.abs().amax(dim=0) * self.alternatives
+        choices = self.lookout.models.known(rest + torch.cat([pad(efforts, (0, 0, 0, 1)), efforts]))
+        holds = torch.cat(
+            [torch.full((count,), self.settings.reaction), pad(torch.ones(count), (1, 0))]
+        )
+        braking = self.time >= holds[:, None]
+        futures = self._imagine(scene, body, choices.expand(len(braking), -1, -1), braking)
+
+        along = wish / frames.length(wish)
+        across = pad(efforts - (efforts @ along)[:, None] * along, (0, 0, 0, 1))
+        distance = frames.length(efforts - wish)[:, 0] + _DISLOYALTY * (across[:-1] @ side < 0)
+        distance = pad(distance, (0, 1), value=_LAST_RESORT)
+        danger = futures.danger[: count + 1]
+        # Among equally risky ones, and when the models cannot be trusted, braking is best.
+        rank = torch.where(danger > 0, 2 * _LAST_RESORT + danger - 0.01 * distance, distance)
+        best = torch.where(halt, -distance, rank).argmin(dim=0, keepdim=True)
+        at_once = torch.where(best == count, best, best + count + 1)
+        taken = across.index_select(0, best)[0]
+        new_side = torch.where(frames.length(taken) > _SLIGHT, taken, side)
+        return (*_with_stop_plan(futures, best, at_once), new_side)
+
+    def _imagine(self, scene: Tensor, body: Tensor, actions: Tensor, braking: Tensor) -> Futures:
+        lookout = self.lookout
+        taken, paths = lookout.imagination.play_then_brake(body, actions, braking)
+        coasted = paths[-1:] + self.settings.coasting * (paths[-1:] - paths[-2:-1])
+        odds = lookout.log_odds(scene, torch.cat([paths, coasted]))
+        risk = torch.cat([odds[:-2], odds[-2:].amax(dim=0, keepdim=True)]).sigmoid()
+        disagreement = lookout.familiarity.disagreement(paths).amax(dim=0)
+        return Futures(
+            actions=taken.transpose(0, 1),
+            path=paths.mean(dim=1).transpose(0, 1),
+            step_risk=risk.T,
+            disagreement=disagreement,
+            danger=lookout.intrusion(odds) + (disagreement - 1).relu(),
+        )
+
+
+def _with_stop_plan(futures: Futures, chosen: Tensor, at_once: Tensor) -> Futures:
+    """The chosen future. Its stop plan is to brake after one period, unless that is riskier."""
+    future, quick = futures.row(chosen), futures.row(at_once)
+    actions = torch.where((quick.danger <= future.danger)[0], quick.actions, future.actions)
+    return Futures(actions, future.path, future.step_risk, future.disagreement, future.danger)

@@ -1,0 +1,1 @@
+"""What a robot has logged: our recordings, and CSV files."""

@@ -1,0 +1,112 @@
+"""The TOML file that maps a CSV file's columns to a robot's fields."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomllib
+
+from bridge.errors import DescriptionError
+from bridge.roles import Roles
+from bridge.spec import ActionSpec, RobotSpec
+from sim.robots import field_for
+
+MAX_BYTES = 1 << 20
+_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+
+Source = str | float
+"""A column's name, or a constant."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    path: Path
+    name: str
+    control_period: float
+    time: str
+    cost: str
+    action: ActionSpec
+    """Its names are its columns."""
+    fields: Mapping[str, str | Sequence[Source]]
+    roles: Roles
+    time_unit: str = "s"
+    episode: str | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "Columns":
+        if path.stat().st_size > MAX_BYTES:
+            raise DescriptionError(f"{path} is larger than {MAX_BYTES >> 20} MB")
+        with _blaming(path):
+            data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            data["action"], data["roles"] = _action(data["action"]), Roles.from_dict(data["roles"])
+            columns = cls(path, **data)
+            if columns.time_unit not in _SECONDS:
+                raise ValueError(f"time_unit must be one of {', '.join(_SECONDS)}")
+            texts = (columns.name, columns.time, columns.cost, columns.episode or "")
+            if not all(isinstance(text, str) for text in texts):
+                raise ValueError("name, time, cost and episode must each be a name in quotes")
+            return columns
+
+    @property
+    def tick(self) -> float:
+        """The seconds in one unit of the time column."""
+        return _SECONDS[self.time_unit]
+
+    def sources(self, header: Sequence[str]) -> dict[str, list[Source]]:
+        """Of each field. A name with a * stands for every column that has a number there."""
+        with _blaming(self.path):
+            return {
+                field: [source for one in _listed(given) for source in _expanded(one, header)]
+                for field, given in self.fields.items()
+            }
+
+    def robot(self, sources: Mapping[str, Sequence[Source]]) -> RobotSpec:
+        with _blaming(self.path):
+            fields = {key: field_for(key, (len(s),), self.roles) for key, s in sources.items()}
+            robot = RobotSpec(self.name, fields, self.action, self.control_period, self.roles)
+            robot.check()
+            return robot
+
+
+def plain(name: str) -> str:
+    """A column's name, without the differences that mean nothing."""
+    return " ".join(name.split()).casefold()
+
+
+def _action(table: Mapping[str, Mapping[str, float]]) -> ActionSpec:
+    rows = [_actuator(**bounds) for bounds in table.values()]
+    return ActionSpec(tuple(table), *(tuple(row[i] for row in rows) for i in range(3)))
+
+
+def _actuator(low: float, high: float, rest: float = 0.0) -> tuple[float, ...]:
+    return float(low), float(high), float(rest)
+
+
+def _listed(given: str | Sequence[Source]) -> Sequence[Source]:
+    return [given] if isinstance(given, str) else given
+
+
+def _expanded(source: Source, header: Sequence[str]) -> list[Source]:
+    if not isinstance(source, str):
+        return [float(source)]
+    if "*" not in source:
+        return [source]
+    pattern = re.compile(re.escape(plain(source)).replace(r"\*", r"(\d+)", 1))
+    numbered = {int(match[1]): name for name in header if (match := pattern.fullmatch(name))}
+    if missing := set(range(min(numbered, default=0), max(numbered, default=0) + 1)) - {*numbered}:
+        return [source.replace("*", str(min(missing)))]  # For the reader to miss.
+    return [numbered[number] for number in sorted(numbered)]
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise DescriptionError(f"{path} lacks {error}") from None
+    except (AttributeError, RecursionError, TypeError, ValueError) as error:
+        cause = re.sub(r"^[\w.]+\(\) ", "", str(error)).replace("keyword argument", "key")
+        cause = cause.replace("positional argument", "key")
+        raise DescriptionError(f"{path}: {cause}") from None

@@ -1,0 +1,71 @@
+"""`training review`: where a filter would have stepped in, and how well it foresaw the motion."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import tyro
+
+from bridge.errors import ForestallError
+from bridge.files import write_atomically
+from bridge.step import Shield, Verdict
+from runtime.answers import judge
+from runtime.policy import Policy, locate
+from training.logs.forecasts import forecast
+from training.logs.reading import read_logs
+from training.logs.review_page import Watched, page, summary
+from training.logs.stretches import cut
+from training.logs.track import Track
+
+
+@dataclass(frozen=True)
+class ReviewCommand:
+    """Show where a filter would have stepped in on logs, and imagined against actual motion."""
+
+    logs: tyro.conf.Positional[tuple[Path, ...]]
+    """Our .mcap recordings, such as of `--shield monitor`, or CSV files."""
+    policy: str
+    """A policy file or guard, or the name of a shipped one."""
+    output: Annotated[Path, tyro.conf.arg(aliases=["-o"])] = Path("review.html")
+    columns: Path | None = None
+    """For CSV files: a TOML file that maps their columns to fields."""
+
+    def __call__(self) -> None:
+        if self.output.suffix != ".html" or not self.output.parent.is_dir():
+            raise ForestallError(
+                f"cannot write {self.output}: name an .html in a folder that exists"
+            )
+        policy = Policy(locate(self.policy))
+        if "filter" not in policy.metadata.abilities:
+            raise ForestallError(f"the policy {policy.metadata.name} has no filter")
+        # A robot that was watched need not have reported its costs.
+        tracks = [
+            t._replace(cost=np.nan_to_num(t.cost)) for t in read_logs(self.logs, self.columns)
+        ]
+        stretches, splits = cut(tracks, policy.metadata.robot)
+        if not stretches:
+            raise ForestallError(f"the logs hold no run of steps: {dict(splits)}")
+        watched = [watch(policy, stretch) for stretch in stretches]
+        with write_atomically(self.output) as file:
+            file.write(page(policy, watched).encode())
+        print(summary(policy, watched), f"wrote {self.output}", sep="\n")
+
+
+def watch(policy: Policy, stretch: Track) -> Watched:
+    """As `--shield monitor` does, on the actions that really ran."""
+    state = applied = None
+    metadata, risks, objections = replace(policy.metadata, trusted=True), [], []
+    for row, action in enumerate(stretch.action.astype(np.float32)):
+        feed = policy.feed(
+            stretch.observed(row),
+            shield=Shield.MONITOR,
+            state=state,
+            applied=applied,
+            proposed=action,
+        )
+        outputs = policy.run(feed)
+        risks.append(outputs.risk)
+        objections.append(judge(outputs, metadata)[0] is not Verdict.SAFE)
+        state, applied = outputs.next_state, action
+    return Watched(stretch, np.array(risks), np.array(objections), list(forecast(policy, stretch)))

@@ -1,0 +1,125 @@
+"""A review as one self-contained HTML page."""
+
+from collections.abc import Iterator, Sequence
+from html import escape
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from runtime.policy import Policy
+from sim.markup import document, html_table, inline_svg
+from training.logs.forecasts import Forecast, motion_errors
+from training.logs.track import Track
+
+_DRAWN, _LISTED = 3, 100
+_LONGEST_DRAWN = 3000
+_ACTUAL, _IMAGINED, _OBJECTION, _COST = "#8a8f98", "#1f78c8", "#f08c00", "#d7301f"
+
+
+class Watched(NamedTuple):
+    stretch: Track
+    risk: np.ndarray
+    objection: np.ndarray
+    forecasts: list[Forecast]
+
+
+def summary(policy: Policy, watched: Sequence[Watched]) -> str:
+    objections = np.concatenate([one.objection for one in watched])
+    times = sum(len(_runs(one.objection)) for one in watched)
+    horizon = policy.metadata.horizon
+    warned = [
+        one.objection[max(0, first - horizon) : first].any()
+        for one in watched
+        for first, _ in _runs(one.stretch.cost > 0)
+        if first
+    ]
+    return (
+        f"{policy.metadata.name} would have stepped in {times} times, in {objections.mean():.1%} "
+        f"of {len(objections):,} steps. A cost began {len(warned)} times, and {sum(warned)} of "
+        f"those came within {horizon} steps after it would have."
+    )
+
+
+def page(policy: Policy, watched: Sequence[Watched]) -> str:
+    busiest = sorted(watched, key=lambda one: -one.objection.sum())[:_DRAWN]
+    parts = [f"<p>{escape(summary(policy, watched))}</p>", _plots(policy, busiest)]
+    if errors := motion_errors([one for each in watched for one in each.forecasts]):
+        header = (
+            "steps ahead",
+            "windows",
+            "mean error, m",
+            "95th percentile, m",
+            "mean distance, m",
+        )
+        rows = ([f"{value:g}" for value in row.values()] for row in errors)
+        parts += ["<h2>Imagined against actual motion</h2>", html_table(header, rows)]
+    header = ("log", "stamp, s", "steps", "highest risk", "x, y")
+    events = list(_events(watched))
+    parts.append(
+        f"<h2>Where it would have stepped in: {min(len(events), _LISTED)} of {len(events)}</h2>"
+    )
+    return document(
+        f"Review of {policy.metadata.name}", [*parts, html_table(header, events[:_LISTED])]
+    )
+
+
+def _events(watched: Sequence[Watched]) -> Iterator[list[str]]:
+    for stretch, risk, objection, _ in watched:
+        places = _places(stretch)
+        for first, end in _runs(objection):
+            where = "-" if places is None else "{:.2f}, {:.2f}".format(*places[first])
+            when, worst = f"{stretch.stamp[first]:.2f}", f"{risk[first:end].max():.2f}"
+            yield [stretch.source, when, str(end - first), worst, where]
+
+
+def _plots(policy: Policy, watched: Sequence[Watched]) -> str:
+    mapped = _places(watched[0].stretch) is not None
+    figure = Figure(figsize=(11, 6 if mapped else 3), layout="constrained")
+    shape = {"height_ratios": (2, 1)} if mapped else {}
+    grid = figure.subplots(1 + mapped, len(watched), squeeze=False, gridspec_kw=shape)
+    for column, one in zip(grid.T, watched, strict=True):
+        _plot_risk(column[-1], one, policy.metadata.risk_limit)
+        if mapped:
+            _plot_path(column[0], one, _LONGEST_DRAWN // policy.metadata.horizon)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return inline_svg(figure)
+
+
+def _plot_path(axes: Axes, watched: Watched, forecasts: int) -> None:
+    places, shown = _places(watched.stretch), slice(_LONGEST_DRAWN)
+    assert places is not None
+    axes.plot(*places[shown].T, color=_ACTUAL, linewidth=2.5, label="actual")
+    for number, one in enumerate(watched.forecasts[:forecasts]):
+        axes.plot(*one.imagined.T, color=_IMAGINED, linewidth=1, label="_" * number + "imagined")
+    _mark(axes, watched, places)
+    axes.set(xlabel="x, m", ylabel="y, m")
+    axes.set_aspect("equal", adjustable="datalim")
+
+
+def _plot_risk(axes: Axes, watched: Watched, limit: float) -> None:
+    points = np.column_stack([watched.stretch.stamp, watched.risk])
+    axes.plot(*points[:_LONGEST_DRAWN].T, color=_ACTUAL, linewidth=1)
+    axes.axhline(limit, color="0.3", linestyle=":", linewidth=1)
+    _mark(axes, watched, points)
+    axes.set(xlabel="stamp, s", ylabel="risk", ylim=(-0.05, 1.05))
+
+
+def _mark(axes: Axes, watched: Watched, points: np.ndarray) -> None:
+    for flags, label, colour, size in (
+        (watched.objection, "would have stepped in", _OBJECTION, 7),
+        (watched.stretch.cost > 0, "cost", _COST, 3),
+    ):
+        marked = points[:_LONGEST_DRAWN][flags[:_LONGEST_DRAWN]]
+        axes.plot(*marked.T, ".", color=colour, markersize=size, label=label)
+
+
+def _places(stretch: Track) -> np.ndarray | None:
+    pose = stretch.observation.get(getattr(stretch.robot.roles, "pose", ""))
+    return None if pose is None else pose[:, :2]
+
+
+def _runs(flags: np.ndarray) -> np.ndarray:
+    """The first row of each run of true flags, and the row after its last."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

@@ -1,0 +1,115 @@
+"""Tracks from CSV files, as robots write them and as spreadsheets save them again."""
+
+import csv
+import math
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from bridge.errors import ForestallError
+from training.logs.columns import Columns, Source, plain
+from training.logs.track import Track
+
+_DELIMITERS = ",;\t"
+_TITLE_ROWS = 50
+_WORDS = {"true": 1.0, "false": 0.0, "∞": math.inf}
+_WORDS |= dict.fromkeys(("", "na", "n/a", "#n/a", "null", "none"), math.nan)
+
+
+def read_table(path: Path, columns: Columns) -> Track:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return _Table(path, file, columns).track()
+    except UnicodeDecodeError:
+        raise ForestallError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+    except csv.Error as error:
+        raise ForestallError(f"{path} is not readable as CSV: {error}") from None
+
+
+class _Table:
+    def __init__(self, path: Path, file: TextIO, columns: Columns) -> None:
+        self._path, self._columns = path, columns
+        self._above, self._header, delimiter = self._find_header(file)
+        self._reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+        # Between commas, a quoted 1,234 could as well be a thousand.
+        self._mark = "." if delimiter == "," else None
+
+    def track(self) -> Track:
+        columns, sources = self._columns, self._columns.sources(self._header)
+        named = (one for field in sources.values() for one in field if isinstance(one, str))
+        names = list(dict.fromkeys((columns.time, columns.cost, *columns.action.names, *named)))
+        places = [self._place(name) for name in names]
+        episode = self._place(columns.episode) if columns.episode else None
+        robot, values, follows, last = columns.robot(sources), array("d"), bytearray(), None
+        for cells in self._rows():
+            values.extend(self._number(cells[place], place) for place in places)
+            label = None if episode is None else cells[episode].strip()
+            follows.append(label == last)
+            last = label
+        table = np.frombuffer(values).reshape(-1, len(names))
+
+        def stack(field: Sequence[Source]) -> np.ndarray:
+            picked = (table[:, names.index(s)] if isinstance(s, str) else s for s in field)
+            return np.column_stack([np.broadcast_to(one, len(table)) for one in picked])
+
+        observation = {n: stack(sources[n]).astype(f.dtype) for n, f in robot.observation.items()}
+        stamp, cost = stack([columns.time, columns.cost]).T
+        rest = stack(columns.action.names), cost, np.frombuffer(follows, bool)
+        return Track(str(self._path), robot, columns.tick * stamp, observation, *rest)
+
+    def _find_header(self, file: TextIO) -> tuple[int, list[str], str]:
+        """Its line, its names and their delimiter. Whatever stands above it is a title."""
+        wanted = {plain(self._columns.time), plain(self._columns.cost)}
+        for number, line in enumerate(islice(file, _TITLE_ROWS), start=1):
+            for delimiter in _DELIMITERS:
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                if wanted <= set(names := list(map(plain, cells))):
+                    return number, names, delimiter
+        raise ForestallError(
+            f"{self._path} has no header with the columns {self._columns.time!r} and "
+            f"{self._columns.cost!r} in its first {_TITLE_ROWS} lines"
+        )
+
+    def _place(self, name: str) -> int:
+        if (count := self._header.count(plain(name))) != 1:
+            raise ForestallError(f"{self._path} has {count or 'no'} columns named {name!r}")
+        return self._header.index(plain(name))
+
+    def _rows(self) -> Iterator[list[str]]:
+        """The last row of a logger that was killed may be cut short."""
+        width, cut_at = max(i + 1 for i, name in enumerate(self._header) if name), None
+        for cells in self._reader:
+            if not "".join(cells).strip() or list(map(plain, cells[:2])) == self._header[:2]:
+                continue
+            if cut_at or "".join(cells[width:]).strip():
+                raise ForestallError(
+                    f"{cut_at or self._here()} does not have the header's {width} columns"
+                )
+            if len(cells) < width:
+                cut_at = self._here()
+            else:
+                yield cells
+
+    def _number(self, cell: str, place: int) -> float:
+        mark = "," if "," in cell else "." if "." in cell else None
+        self._mark = self._mark or mark
+        if mark not in (None, self._mark):
+            raise ForestallError(
+                f"{self._here()} has {cell!r} under {self._header[place]!r}, but the file's "
+                f"decimal mark is {self._mark!r}; save it without thousands separators"
+            )
+        try:
+            return float(cell.replace(",", "."))
+        except ValueError:
+            if (word := plain(cell)) in _WORDS:
+                return _WORDS[word]
+            raise ForestallError(
+                f"{self._here()} has {cell[:40]!r} under {self._header[place]!r}, not a number"
+            ) from None
+
+    def _here(self) -> str:
+        return f"{self._path}, line {self._above + self._reader.line_num},"

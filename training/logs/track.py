@@ -1,0 +1,37 @@
+"""One robot's rows from one file, whatever its format."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from bridge.spec import Observation, RobotSpec
+
+
+class Track(NamedTuple):
+    """Each array has a row for each step. What is missing is NaN."""
+
+    source: str
+    robot: RobotSpec
+    stamp: np.ndarray
+    observation: dict[str, np.ndarray]
+    action: np.ndarray
+    """What ran from this row until the next."""
+    cost: np.ndarray
+    """Above zero if the robot was somewhere unsafe at this row."""
+    follows: np.ndarray
+    """False where the log itself says that an episode begins."""
+
+    def observed(self, row: int) -> Observation:
+        return self.robot.conform({name: rows[row] for name, rows in self.observation.items()})
+
+    def rows(self, which: slice | np.ndarray) -> "Track":
+        fields = {name: rows[which] for name, rows in self.observation.items()}
+        rest = (rows[which] for rows in (self.action, self.cost, self.follows))
+        return Track(self.source, self.robot, self.stamp[which], fields, *rest)
+
+
+def join(tracks: Iterable[Track]) -> dict[str, np.ndarray]:
+    """Their observations, end to end."""
+    observations = [track.observation for track in tracks]
+    return {name: np.concatenate([one[name] for one in observations]) for name in observations[0]}
