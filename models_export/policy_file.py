@@ -79,7 +79,9 @@ class Draft:
         sensed = sensed or ["state"]  # Pixels are whole numbers.
         for _ in range(_NUDGES):
             noise = {n: self._rng.normal(1, _NUDGE, feed[n].shape).astype("f4") for n in sensed}
-            yield feed | {name: feed[name] * noise[name] for name in sensed}
+            with np.errstate(over="ignore"):  # What stands for no return may become infinity.
+                nudged = {name: feed[name] * noise[name] for name in sensed}
+            yield feed | nudged
 
     def _consider_reference(self, feed: Feed, outputs: Outputs) -> None:
         """Keep a few of each kind of request and outcome, which no rounding could tip over."""

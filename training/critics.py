@@ -35,12 +35,15 @@ class Transitions(NamedTuple):
 
 
 class Critics(nn.Module):
+    largest_signal: Tensor
+
     def __init__(self, inputs: int, settings: CriticSettings, worse: Callable[..., Tensor]) -> None:
         """`worse` picks the target from the two: `amin` for a reward, and `amax` for a cost."""
         super().__init__()
         self.settings, self._worse = settings, worse
         self.net = mlp([inputs, *settings.hidden, 1], members=2)
         self.target = deepcopy(self.net).requires_grad_(False)
+        self.register_buffer("largest_signal", torch.zeros(()))
         self.descent = Descent(
             self.net.parameters(), settings.critic_rate, settings.critic_weight_decay
         )
@@ -54,7 +57,12 @@ class Critics(nn.Module):
     ) -> Tensor:
         """One step toward the signal plus the discounted value, and bonus, of the next action."""
         with torch.no_grad():
-            future = self._worse(_values(self.target, batch.next_state, next_action), dim=0) + bonus
+            future = self._worse(_values(self.target, batch.next_state, next_action), dim=0)
+            # No return can be larger. In rare states, as in a fall, values otherwise run away.
+            bound = self.largest_signal.clamp_(min=signal.abs().max()) / (
+                1 - self.settings.discount
+            )
+            future = future.clamp(-bound, bound) + bonus
             target = signal + batch.alive * self.settings.discount**batch.decisions * future
         values = _values(self.net, batch.state, batch.action)
         return self.descent.minimize(smooth_l1_loss(values, target.expand_as(values)))

@@ -5,13 +5,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
-import torch
-
 from bridge.errors import ForestallError
 from sim.plausibility import examine
 from sim.task import OWN_ENGINE
 from sim.tasks import find_task
 from training.curves import Curves, Row
+from training.device import prepare_torch
 from training.runs import CHECKPOINT, WEIGHTS, Recipe, Run
 from training.trainer import Round, Trainer
 
@@ -62,7 +61,7 @@ class Session:
 @contextmanager
 def open_session(run: Run, recipe: Recipe, device: str = "cpu") -> Iterator[Session]:
     """Start the run, or go on from its checkpoint."""
-    _prepare_torch(device)
+    prepare_torch(device)
     if (task := find_task(recipe.task)).engine == OWN_ENGINE:
         examine(task)
     trainer = Trainer(recipe)
@@ -75,19 +74,3 @@ def open_session(run: Run, recipe: Recipe, device: str = "cpu") -> Iterator[Sess
             del checkpoint  # It holds a second copy of the replay.
         with closing(Curves(run.folder, rows)) as curves:
             yield Session(run, trainer, curves)
-
-
-def _prepare_torch(device: str) -> None:
-    torch.set_num_threads(1)  # The networks are too small to gain from more.
-    torch.set_flush_denormal(True)
-    # Freeing one large block makes glibc keep freed memory, where it would otherwise return
-    # each batch's to the system and fault it in again.
-    torch.empty(30 << 20, dtype=torch.uint8)
-    if device != "cpu":
-        try:
-            torch.zeros(1, device=device).item()
-        except (AssertionError, RuntimeError) as error:
-            raise ForestallError(
-                f"cannot use --device {device}: {str(error).splitlines()[0]}"
-            ) from None
-        torch.set_default_device(device)

@@ -21,6 +21,7 @@ from runtime.policy import Policy
 from runtime.signature import Feed
 from training import trials
 from training.checks import check_numbers
+from training.device import prepare_torch
 from training.fit import data
 from training.fit.guard import GuardGraph
 from training.fit.learning import learn
@@ -64,7 +65,7 @@ class FitCommand:
         if not self.json:
             print("learning, converting and verifying; this takes a minute or two", flush=True)
 
-        torch.set_num_threads(1)
+        prepare_torch()
         torch.manual_seed(self.seed)
         graph = GuardGraph(learn(robot, learning, settings))
         set_limits(graph.lookout, data.as_episodes(learning))

@@ -22,20 +22,22 @@ _STRAY = 0.2
 
 
 class Guard(Models):
-    practised: Tensor
-    """The least and the most of each action in the logs. The models know nothing beyond."""
+    least_logged: Tensor
+    most_logged: Tensor
+    """Of each action. The models know nothing beyond."""
 
     def __init__(self, description: Description, settings: GuardSettings, reach: float) -> None:
         super().__init__(description, settings, reach)
-        self.register_buffer("practised", torch.ones(2, len(self.rest)))
+        for name in ("least_logged", "most_logged"):
+            self.register_buffer(name, self.rest.clone())
         self.braking = mlp([self.senses.body_size, 32, 32, len(self.rest)])
 
     def brake(self, body: Tensor) -> Tensor:
-        least, most = self.practised
+        least, most = self.least_logged, self.most_logged
         return least + (most - least) * self.braking(self.body_scale(body)).sigmoid()
 
     def known(self, actions: Tensor) -> Tensor:
-        return actions.clamp(self.practised[0], self.practised[1])
+        return actions.clamp(self.least_logged, self.most_logged)
 
 
 class GuardGraph(nn.Module):

@@ -39,8 +39,9 @@ def learn(robot: RobotSpec, blocks: Sequence[Track], settings: FitSettings) -> G
     reach = max(1.2 * top_speed * shield.lookahead * robot.control_period, 0.5)
     guard = Guard(Description(robot, _saturation(robot, some)), models, reach)
 
-    actions = guard.effective(some["action"]).quantile(torch.tensor([0.002, 0.998]), dim=0)
-    guard.practised.copy_(torch.stack(torch.cat([actions, guard.rest[None]]).aminmax(dim=0)))
+    actions = guard.effective(some["action"])
+    guard.least_logged.clamp_(max=actions.quantile(0.002, dim=0))
+    guard.most_logged.clamp_(min=actions.quantile(0.998, dim=0))
     guard.body_scale.fit(steps["body"])
     _learn_motion(guard, steps | {"action": guard.effective(steps["action"])}, models, settings)
     _learn_hazards(guard, blocks, models.cost_model, settings.updates)
