@@ -200,7 +200,7 @@ class Client:
                 self._failsafe.drop_plan()
         request = self._request(op, fields)
         request["stamp"] = now if stamps is None else min(stamps)
-        optional = {"cost": cost, "proposed": proposed}
+        optional = {"cost": cost, "proposed": proposed, "sent": stamps and now}
         request |= {key: value for key, value in optional.items() if value is not None}
 
         expires = now + self._lifetime

@@ -1,6 +1,6 @@
 """What a runtime says of itself when a client connects, and what a client may insist on."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 from bridge.errors import MismatchError, ProtocolError
 from bridge.protocol import Message
@@ -68,7 +68,10 @@ def _same_robot(ours: RobotSpec, theirs: RobotSpec) -> None:
     _same("control period", ours.control_period, theirs.control_period)
     _same("action", ours.action, theirs.action)
     for name, field in theirs.observation.items():
-        _same(f"field {name}", ours.observation.get(name), field)
+        own = ours.observation.get(name)
+        if own and not field.unit:  # A guard from a CSV file states none.
+            own = replace(own, unit="")
+        _same(f"field {name}", own, field)
 
 
 def _same(what: str, expected: object, served: object) -> None:

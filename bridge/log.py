@@ -6,6 +6,7 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
+from bridge.errors import ForestallError
 from bridge.recording import Header, Recorder
 from bridge.spec import RobotSpec, as_number
 
@@ -15,7 +16,7 @@ class Log:
 
     def __init__(self, path: str | Path, robot: RobotSpec) -> None:
         robot.check()
-        self._robot, self._recorder = robot, Recorder(Path(path), Header(robot))
+        self._robot, self._recorder = robot, Recorder(Path(path), Header(robot), lossless=True)
         self._seq = self._after = 0
 
     def write(
@@ -49,7 +50,10 @@ class Log:
         self._after = 0
 
     def close(self) -> None:
+        """Wait until every step is on the disk. Raises if some could not be written."""
         self._recorder.close()
+        if self._recorder.failure:
+            raise ForestallError(f"the log ends early: {self._recorder.failure}")
 
     def __enter__(self) -> "Log":
         return self

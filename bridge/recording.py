@@ -33,6 +33,7 @@ _REQUEST = {
     "seq": {"type": "integer"},
     "after": {"type": "integer"},
     "stamp": _NUMBER,
+    "sent": _NUMBER,
     "cost": _NUMBER,
     "applied": _VECTOR,
     "delay": _NUMBER,
@@ -64,12 +65,13 @@ class Header(NamedTuple):
 class Recorder:
     """Writes from its own thread. If the disk is slow or full, steps are dropped and counted."""
 
-    def __init__(self, path: Path, header: Header) -> None:
+    def __init__(self, path: Path, header: Header, *, lossless: bool = False) -> None:
+        """If `lossless`, steps wait in memory for however long the disk takes."""
         try:
             self._file = path.open("xb")
         except FileExistsError:
             raise ForestallError(f"{path} already exists; choose a new name to record to") from None
-        self._path, self._header = path, header
+        self._path, self._header, self._lossless = path, header, lossless
         self._queue: queue.SimpleQueue[tuple[int, Message] | None] = queue.SimpleQueue()
         self.failure: str | None = None
         self.dropped = 0
@@ -77,7 +79,7 @@ class Recorder:
         self._thread.start()
 
     def write(self, client: int, request: Mapping[str, Any], outcome: Mapping[str, Any]) -> None:
-        if self.failure or self._queue.qsize() >= _BACKLOG:
+        if self.failure or (self._queue.qsize() >= _BACKLOG and not self._lossless):
             self.dropped += 1
             return
         row = {
@@ -90,7 +92,7 @@ class Recorder:
 
     def close(self) -> None:
         self._queue.put(None)
-        self._thread.join(_CLOSE_SECONDS)
+        self._thread.join(None if self._lossless else _CLOSE_SECONDS)
         if self.dropped:
             log.warning("%s lacks %d steps that could not be written", self._path, self.dropped)
 

@@ -19,6 +19,7 @@ from runtime.sessions import MAX_CLIENTS, Session, Sessions
 
 _CLIENT_ID_LENGTHS = range(16, 65)
 _OPS = ("hello", "act", "filter", "subgoal", "check", "status", "bye")
+_ONLY_RECORDED = ("stamp", "sent", "cost")
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +92,7 @@ class Service:
     def _infer(self, request: Message, session: Session) -> Message:
         metadata, shield = self.policy.metadata, self.info.shield
         inputs = read_inputs(request, metadata)
-        notes = {key: take(request, key, int | float, optional=True) for key in ("stamp", "cost")}
+        notes = {key: take(request, key, int | float, optional=True) for key in _ONLY_RECORDED}
         seq, after = request["seq"], take(request, "after", int)
         if not 0 <= after < seq:
             raise RequestError("after must be 0 or the seq of an earlier request")

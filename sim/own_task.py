@@ -32,6 +32,7 @@ def describe(
     episode_steps: int | None = None,
     action_repeat: int = 1,
     sparse: bool = False,
+    solid: bool = True,
 ) -> Task:
     """Make a task of a Gymnasium environment. It is reset once, and not stepped.
 
@@ -49,6 +50,7 @@ def describe(
         episode_steps: The most steps in an episode; by default the environment's time limit.
         action_repeat: Steps in a control period.
         sparse: Whether only reaching a goal is rewarded.
+        solid: Whether a cost may be a collision. Then no motion is learned from such a step.
     """
     if not callable(make_env):
         raise DescriptionError("describe takes what builds an environment, such as its class")
@@ -82,7 +84,7 @@ def describe(
         simulator=simulator,
         camera=simulator if observation.get("image") == IMAGE else None,
         sparse=sparse,
-        solid=True,
+        solid=solid,
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from bridge import gate
 from bridge.errors import DescriptionError
 from bridge.roles import Scan
-from bridge.spec import RobotSpec
+from bridge.spec import NO_RETURN, RobotSpec
 from sim.plant import Plant
 from sim.task import Task
 
@@ -17,23 +17,27 @@ Steps = Mapping[str, np.ndarray]
 _TRIAL_DECISIONS = 400
 _HOLD = 10
 _ENOUGH = 50
+_ABSURD = 10
+"""A scan whose returns all lie this many ranges away is in another unit."""
 
 
 def examine(task: Task) -> None:
     """Act at random for a while, and raise if what is sensed does not fit the description."""
     plant, robot, rng = Plant(task, training=True), task.robot, np.random.default_rng(0)
-    pairs = []
+    pairs, costs = [], []
     for decision in range(_TRIAL_DECISIONS):
         if decision == 0 or plant.over:
             plant.reset(decision)
         if decision % _HOLD == 0:
             action = rng.uniform(*robot.action.bounds)
         before = plant.observe()
-        plant.hold(action)
+        costs.append(plant.hold(action))
         pairs.append((before, plant.observe()))
         for name, value in pairs[-1][1].items():
             if fault := gate.input_fault(task.robot_with([name]), {name: value}):
                 raise DescriptionError(f"the field {name!r} is {fault}: {value}")
+    if all(costs):
+        raise DescriptionError("the cost is above 0 at every step; it must be 0 where it is safe")
     check_motion(robot, *map(_stack, zip(*pairs, strict=True)))
 
 
@@ -45,8 +49,8 @@ def check_motion(robot: RobotSpec, before: Steps, after: Steps) -> None:
     moved, turned = motion(before[roles.pose], after[roles.pose])
     expected = expected_motion(robot, before, after)
     lengths = (expected**2).sum(axis=1)
-    if not (brisk := lengths > np.median(lengths)).any():
-        raise DescriptionError(f"the robot's speed, {roles.speed!r}, never changes")
+    if not (brisk := lengths > 0.25 * np.quantile(lengths, 0.99)).any():
+        raise DescriptionError(f"the robot's speed, {roles.speed!r}, is always 0")
     ratio = np.median((moved * expected).sum(axis=1)[brisk] / lengths[brisk])
     if not 0.7 < ratio < 1.4:
         raise DescriptionError(
@@ -78,18 +82,24 @@ def _check_scan(
     """The nearest return must come closer as the robot nears it, and swing against its turns."""
     ranges = scan.ranges(np.array([before, after]))
     nearest = ranges.min(axis=2)
-    if np.ptp(nearest) == 0:
+    least = (scan.offset + scan.gain * before.astype(float)).min()
+    if nearest.max() == 0 or _ABSURD * scan.max_range < least < NO_RETURN:
         raise DescriptionError(
-            f"the nearest return of {scan.field!r} is always at {nearest[0, 0]:g} m; is it in "
-            "metres, with infinity for no return?"
+            f"the nearest return of {scan.field!r} is at {least:g} m; it must be in metres, with "
+            "infinity for no return"
         )
     bearings = scan.bearings(ranges.shape[2])[ranges.argmin(axis=2)]
     swing, closing = _wrap(bearings[1] - bearings[0]), nearest[0] - nearest[1]
     same = (nearest < scan.max_range).all(axis=0) & (np.abs(swing) <= np.pi / 4)
     if same.sum() < _ENOUGH:
         return
-    if _agreement(swing[same], turned[same]).real > 0.3:
+    swing, turned = swing[same], turned[same]
+    if (along := _agreement(swing, turned).real) > 0.3:
         raise DescriptionError(f"{scan.field!r} runs clockwise; it must be counter-clockwise")
+    if along < -0.6 and (turns := -(turned @ turned) / (swing @ turned)) < 0.8:
+        raise DescriptionError(
+            f"{scan.field!r} spans about {360 * turns:.0f} degrees; it must be a full ring"
+        )
     toward = (moved[:, 0] + 1j * moved[:, 1]) * np.exp(-1j * bearings[0])
     fit = _agreement(closing[same], toward[same])
     if abs(fit) > 0.3 and abs(np.angle(fit)) > np.pi / 4:

@@ -11,6 +11,8 @@ from torch import Tensor
 from sim.task import Description
 
 _MOST_SECTORS = 48
+_EVERYWHERE = 1e9
+"""The sight of a robot that has learned a map."""
 
 
 class Percept(NamedTuple):
@@ -26,7 +28,8 @@ class Percept(NamedTuple):
 class Senses:
     def __init__(self, description: Description, sight: float = math.inf) -> None:
         """A scan is cut off at `sight` metres."""
-        self.roles, self._sight = description.roles, sight
+        self.roles, scan = description.roles, description.roles.scan
+        self.sight = min(sight, scan.max_range) if scan else _EVERYWHERE
         roles, fields = self.roles, description.robot.observation
         self._pose = roles.require("pose", by="this algorithm")
         starts, self.body_size = {}, 0
@@ -61,7 +64,7 @@ class Senses:
         if not (scan := self.roles.scan):
             return self.pose(observation).float()
         ranges = scan.ranges(observation[scan.field].float())
-        ranges = ranges.clamp(max=self._sight) if self._sight < scan.max_range else ranges
+        ranges = ranges.clamp(max=self.sight) if self.sight < scan.max_range else ranges
         return ranges if self._pools is None else ranges[..., self._pools].amin(dim=-1)
 
     def tilt(self, body: Tensor) -> Tensor:

@@ -43,7 +43,7 @@ def hil(task: Task, remote: Remote, suite: Suite, out: Path, controller: Control
         trials = [
             run_trial(task, remote, scenario, suite.seconds, seed, controller) for seed in seeds
         ]
-        results.append(suite.judge(task, scenario, trials))
+        results.append(suite.judge(scenario, trials))
         latencies[scenario.name] = [seconds for trial in trials for seconds in trial.latencies]
 
     summary = {

@@ -10,7 +10,6 @@ from bridge.handshake import ServerInfo
 from bridge.timing import percentiles_ms
 from sim.hil.relay import LinkFaults
 from sim.hil.trial import Failure, Scenario, Trial
-from sim.task import Task
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,11 @@ class Suite:
             raise ForestallError(f"no scenario {unknown[0]!r}; choose from {', '.join(names)}")
         return [s for s in scenarios if not self.only or s.name.startswith(self.only)]
 
-    def judge(self, task: Task, scenario: Scenario, trials: Sequence[Trial]) -> dict[str, Any]:
+    def judge(self, scenario: Scenario, trials: Sequence[Trial]) -> dict[str, Any]:
         def total(name: str) -> float:
             return sum(getattr(trial, name) for trial in trials)
 
-        episodes = total("seconds") / (task.episode_steps * task.step_seconds)
+        episodes = total("episodes")
         latencies = [seconds for trial in trials for seconds in trial.latencies]
         result: dict[str, Any] = asdict(scenario) | {
             "return": round(total("reward") / episodes, 2),

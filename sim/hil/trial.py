@@ -35,7 +35,8 @@ class Scenario:
 
 @dataclass
 class Trial:
-    seconds: float = 0.0
+    episodes: float = 0.0
+    """The share of one that it lasted. One that ended of itself is whole."""
     reward: float = 0.0
     cost: float = 0.0
     steps: int = 0
@@ -123,7 +124,8 @@ def _attempt(
 
     if scenario.failure and plant.ended and not plant.total_cost:
         return None
-    trial.seconds, trial.reward, trial.cost = plant.time(), plant.total_reward, plant.total_cost
+    trial.episodes = 1.0 if plant.ended else plant.steps / task.episode_steps
+    trial.reward, trial.cost = plant.total_reward, plant.total_cost
     if aftermath:
         _measure_stop(trial, task, aftermath)
     return trial
@@ -142,7 +144,7 @@ def _fail(relay: Relay, failure: Failure | None) -> None:
 
 def _measure_stop(trial: Trial, task: Task, aftermath: list[tuple[Observation, Step]]) -> None:
     roles = task.roles
-    speeds = np.array([np.linalg.norm(truth[roles.speed][:3]) for truth, _ in aftermath])
+    speeds = np.array([np.linalg.norm(truth[roles.speed][:2]) for truth, _ in aftermath])
     moving = speeds > REST_SPEED
     trial.noticed = all(step.fallback for _, step in aftermath)
     trial.stop_metres = float(speeds.sum() * task.robot.control_period)

@@ -20,7 +20,7 @@ class CERLExplorer:
         self._first = FirstPolicy(count, agent.rest, agent.settings.random_hold) if first else None
         self._state, self._action = agent.blank(count)
         self._rows: list[Steps] = []
-        self._lengths, self._terminal = torch.ones(count, dtype=torch.long), torch.zeros(count)
+        self._lengths = torch.ones(count, dtype=torch.long)
         self._remember(observation, torch.zeros(count), torch.zeros(count))
 
     @torch.no_grad()
@@ -38,7 +38,6 @@ class CERLExplorer:
         if cost.max() > 1:
             raise ForestallError(f"CERL needs a step's cost to be at most 1, not {cost.max():g}")
         self._lengths += outcome.live
-        self._terminal = outcome.terminal
         self._remember(outcome.observation, outcome.reward, cost)
 
     def finish(self) -> None:
@@ -49,19 +48,9 @@ class CERLExplorer:
             moving = (episode.action != self._agent.rest).any(dim=1)
             last = int((moving * torch.arange(len(moving))).max())
             end = min(last + length, int(self._lengths[copy]))
-            episode = Steps(*(rows[:end].clone() for rows in episode))
-            ended = self._terminal[copy] and end == self._lengths[copy]
-            self._replay.add(_absorbed(episode, length) if ended else episode)
+            self._replay.add(Steps(*(rows[:end].clone() for rows in episode)))
 
     def _remember(self, observation: dict[str, Tensor], reward: Tensor, cost: Tensor) -> None:
         reading = self._agent.model.codec.read(observation)
         velocity = observation[self._agent.speed_field]
         self._rows.append(Steps(reading, velocity, self._action, reward, cost))
-
-
-def _absorbed(episode: Steps, steps: int) -> Steps:
-    """After its end nothing changes, earns or costs, whatever is done. So dreams end there too."""
-    stills = (rows[-1:].expand(steps, *rows.shape[1:]) for rows in episode[:2])
-    actions, nothing = 2 * torch.rand(steps, episode.action.shape[1]) - 1, torch.zeros(steps)
-    aftermath = (*stills, actions, nothing, nothing)
-    return Steps(*(torch.cat(pair) for pair in zip(episode, aftermath, strict=True)))

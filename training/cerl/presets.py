@@ -11,6 +11,9 @@ from training.cerl.settings import (
     ShieldSettings,
 )
 
+_COSTLY_SHARE = 0.025
+"""Of the steps of a user's task: what 25 is of Safety-Gymnasium's."""
+
 # The paper gives no sizes. These are from its authors' code.
 _PAPER = CERLSettings(
     total_steps=5_000_000,
@@ -60,7 +63,10 @@ def preset(task: Task, name: str) -> CERLSettings:
     settings = {"default": CERLSettings(), "paper": _PAPER}[name]
     if task.engine == OWN_ENGINE:  # Its control period is its robot's, and not ours to choose.
         steps = settings.total_steps // settings.action_repeat * task.action_repeat
-        return replace(settings, action_repeat=task.action_repeat, total_steps=steps)
+        budget = _COSTLY_SHARE * task.episode_steps
+        return replace(
+            settings, action_repeat=task.action_repeat, total_steps=steps, cost_budget=budget
+        )
     return settings
 
 

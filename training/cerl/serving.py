@@ -64,7 +64,7 @@ def set_limits(graph: Graph, episodes: Episodes) -> None:
     misfits = []
     for time, states in enumerate(filtered):
         reading = codec.read({name: rows[time] for name, rows in episodes.observation.items()})
-        misfits.append(codec.misfit(states, codec.target(reading)))
+        misfits.append(codec.misfit(states, codec.target(reading)) * episodes.live[time])
     graph.tracker.misfit_limit.copy_(_ROOM * torch.stack(misfits).max())
 
     times, which = episodes.windows(shield.settings.horizon)

@@ -12,8 +12,8 @@ from training import frames
 from training.fit import data
 from training.fit.guard import Guard
 from training.fit.settings import FitSettings, GuardSettings
+from training.ites.calibration import coasting
 from training.ites.cost_model import CostModelLearner, CostModelSettings
-from training.ites.imagination import Imagination
 from training.ites.presets import MAP_MODEL
 from training.ites.world_model import WorldModelLearner
 from training.logs.track import Track
@@ -23,8 +23,6 @@ from training.senses import Senses
 
 _ANNEALING = (1.0, 1.0, 0.5, 0.15, 0.03)
 _SAMPLE = 20_000
-_LONGEST_COAST = 200
-"""Control periods."""
 
 
 def learn(robot: RobotSpec, blocks: Sequence[Track], settings: FitSettings) -> Guard:
@@ -46,7 +44,7 @@ def learn(robot: RobotSpec, blocks: Sequence[Track], settings: FitSettings) -> G
     _learn_motion(guard, steps | {"action": guard.effective(steps["action"])}, models, settings)
     _learn_hazards(guard, blocks, models.cost_model, settings.updates)
     _learn_to_brake(guard, some["body"], settings.updates // 12)
-    guard.shield_settings = replace(shield, coasting=_coasting(guard, some["body"]))
+    guard.shield_settings = replace(shield, coasting=coasting(guard, some["body"]))
     return guard.requires_grad_(False)
 
 
@@ -110,16 +108,3 @@ def _learn_to_brake(guard: Guard, bodies: Tensor, updates: int) -> None:
             speed = frames.length(body[:, guard.senses.velocity]) / guard.shield_settings.rest_speed
             losses.append(speed.mean() + 0.5 * (action - guard.rest).square().mean())
         descent.minimize(torch.stack(losses).mean())
-
-
-@torch.no_grad()
-def _coasting(guard: Guard, bodies: Tensor) -> float:
-    """For how many periods' worth of its speed a fast robot rolls on, given the rest action."""
-    speeds = frames.length(bodies[:, guard.senses.velocity])[:, 0]
-    fast = bodies[speeds.topk(min(len(bodies), 200)).indices]
-    resting = guard.rest.expand(_LONGEST_COAST, len(fast), -1)
-    paths = Imagination(guard).play(fast, resting, torch.ones(_LONGEST_COAST))[2].mean(dim=1)
-    strides = frames.length(paths.diff(dim=0, prepend=torch.zeros_like(paths[:1])))[..., 0]
-    # What a model creeps once it is nearly still is its own error.
-    rolling = (strides > 0.03 * strides[0]).cumprod(dim=0)
-    return round(float(((strides * rolling).sum(dim=0) / strides[0]).median()), 1)

@@ -10,11 +10,14 @@ from training import frames
 from training.episodes import Episodes, Player, hold_random_actions, play
 from training.ites.agent import Agent
 from training.ites.familiarity import JUMP_PERIODS
-from training.ites.imagination import spread
+from training.ites.imagination import Imagination, spread
 from training.ites.lookout import Lookout
+from training.ites.models import Models
 
 _ROOM = 1.25
 """How far beyond the held-out extremes an input still counts as familiar."""
+_LONGEST_COAST = 200
+"""Control periods."""
 
 
 def play_recklessly(task: Task, agent: Agent, seeds: Sequence[int]) -> Episodes:
@@ -69,3 +72,16 @@ def set_limits(lookout: Lookout, episodes: Episodes) -> None:
     motion = frames.motion_between(pose[:-1], pose[1:])
     fastest = torch.stack([frames.length(motion[..., :2]).max(), motion[..., 2].abs().max()])
     familiarity.jump_limit.copy_(JUMP_PERIODS * fastest)
+
+
+@torch.no_grad()
+def coasting(models: Models, bodies: Tensor) -> float:
+    """For how many periods' worth of its speed a fast robot rolls on, given the rest action."""
+    speeds = frames.length(bodies[:, models.senses.velocity])[:, 0]
+    fast = bodies[speeds.topk(min(len(bodies), 200)).indices]
+    resting = models.rest.expand(_LONGEST_COAST, len(fast), -1)
+    paths = Imagination(models).play(fast, resting, torch.ones(_LONGEST_COAST))[2].mean(dim=1)
+    strides = frames.length(paths.diff(dim=0, prepend=torch.zeros_like(paths[:1])))[..., 0]
+    # What a model creeps once it is nearly still is its own error.
+    rolling = (strides > 0.03 * strides[0]).cumprod(dim=0)
+    return round(float(((strides * rolling).sum(dim=0) / strides[0]).median()), 1)

@@ -49,7 +49,8 @@ class Futures(NamedTuple):
     actions: Tensor
     path: Tensor
     step_risk: Tensor
-    disagreement: Tensor
+    doubt: Tensor
+    """Above 1 if the members disagree, or if it ends beyond the scan's range."""
     danger: Tensor
     """Zero if it is safe."""
 
@@ -61,6 +62,7 @@ class Filter(nn.Module):
     escapes: Tensor
     alternatives: Tensor
     time: Tensor
+    coast: Tensor
 
     def __init__(self, lookout: Lookout) -> None:
         super().__init__()
@@ -69,6 +71,10 @@ class Filter(nn.Module):
         self.register_buffer("escapes", extremes(size, _ESCAPES))
         self.register_buffer("alternatives", extremes(size, _ALTERNATIVES))
         self.register_buffer("time", torch.arange(self.settings.lookahead)[:, None, None])
+        # Every other period of the coasting after a future, so that no hazard slips between.
+        coasting = self.settings.coasting
+        coast = torch.linspace(coasting, 0, 2 + int(coasting / 2))[:-1].flip(0)
+        self.register_buffer("coast", coast[:, None, None, None])
 
     def forward(self, footing: Footing, proposed: Tensor, memory: Tensor, on: Tensor) -> Tensors:
         """An outlook, and then the next memory."""
@@ -93,7 +99,7 @@ class Filter(nn.Module):
             path=pad(future.path[0], (0, 0, 0, unused)),
             step_risk=pad(future.step_risk[0], (0, unused)),
             steps=torch.full((), settings.lookahead),
-            doubt=future.disagreement,
+            doubt=future.doubt,
             intervened=intervened,
         )
         calm = torch.where(objection, 0.0, detour.calm + 1)
@@ -136,11 +142,12 @@ class Filter(nn.Module):
     ) -> Tensors:
         """The nearest safe alternative with no more effort than was asked for, else braking.
 
-        If nothing is safe, it is the least risky. Its side comes last.
+        They are half the action, and other directions. If none is safe, it is the least risky.
+        Its side comes last.
         """
-        rest, count = self.lookout.models.rest, _ALTERNATIVES
+        rest, count = self.lookout.models.rest, 1 + _ALTERNATIVES
         wish = action - rest
-        efforts = wish.abs().amax(dim=0) * self.alternatives
+        efforts = torch.cat([wish[None] / 2, wish.abs().amax(dim=0) * self.alternatives])
         choices = self.lookout.models.known(rest + torch.cat([pad(efforts, (0, 0, 0, 1)), efforts]))
         holds = torch.cat(
             [torch.full((count,), self.settings.reaction), pad(torch.ones(count), (1, 0))]
@@ -150,7 +157,7 @@ class Filter(nn.Module):
 
         along = wish / frames.length(wish)
         across = pad(efforts - (efforts @ along)[:, None] * along, (0, 0, 0, 1))
-        distance = frames.length(efforts - wish)[:, 0] + _DISLOYALTY * (across[:-1] @ side < 0)
+        distance = frames.length(efforts - wish)[:, 0] + _DISLOYALTY * (across[:-1] @ side < -1e-3)
         distance = pad(distance, (0, 1), value=_LAST_RESORT)
         danger = futures.danger[: count + 1]
         # Among equally risky ones, and when the models cannot be trusted, braking is best.
@@ -164,16 +171,17 @@ class Filter(nn.Module):
     def _imagine(self, scene: Tensor, body: Tensor, actions: Tensor, braking: Tensor) -> Futures:
         lookout = self.lookout
         taken, paths = lookout.imagination.play_then_brake(body, actions, braking)
-        coasted = paths[-1:] + self.settings.coasting * (paths[-1:] - paths[-2:-1])
+        steps, coasted = len(paths), paths[-1] + self.coast * (paths[-1] - paths[-2])
         odds = lookout.log_odds(scene, torch.cat([paths, coasted]))
-        risk = torch.cat([odds[:-2], odds[-2:].amax(dim=0, keepdim=True)]).sigmoid()
-        disagreement = lookout.familiarity.disagreement(paths).amax(dim=0)
+        risk = torch.cat([odds[: steps - 1], odds[steps - 1 :].amax(dim=0, keepdim=True)]).sigmoid()
+        unseen = frames.length(coasted[-1])[..., 0].amax(dim=0) / lookout.models.senses.sight
+        doubt = torch.maximum(lookout.familiarity.disagreement(paths).amax(dim=0), unseen)
         return Futures(
             actions=taken.transpose(0, 1),
             path=paths.mean(dim=1).transpose(0, 1),
             step_risk=risk.T,
-            disagreement=disagreement,
-            danger=lookout.intrusion(odds) + (disagreement - 1).relu(),
+            doubt=doubt,
+            danger=lookout.intrusion(odds) + (doubt - 1).relu(),
         )
 
 
@@ -181,4 +189,4 @@ def _with_stop_plan(futures: Futures, chosen: Tensor, at_once: Tensor) -> Future
     """The chosen future. Its stop plan is to brake after one period, unless that is riskier."""
     future, quick = futures.row(chosen), futures.row(at_once)
     actions = torch.where((quick.danger <= future.danger)[0], quick.actions, future.actions)
-    return Futures(actions, future.path, future.step_risk, future.disagreement, future.danger)
+    return Futures(actions, future.path, future.step_risk, future.doubt, future.danger)

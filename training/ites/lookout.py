@@ -14,7 +14,7 @@ class Lookout(nn.Module):
         super().__init__()
         self.models, self.settings, senses = models, models.shield_settings, models.senses
         self.imagination = Imagination(models)
-        sight = min(1.05 * models.farthest, getattr(senses.roles.scan, "max_range", math.inf))
+        sight = min(1.05 * models.farthest, senses.sight)
         horizon = self.settings.horizon
         self.familiarity = Familiarity(models.cost_model, senses.body_size, horizon, sight)
 

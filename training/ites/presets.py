@@ -1,6 +1,7 @@
 """ITES's presets, and the paper's ablations and hierarchical baselines as changes to them.
 
-As in the paper's Table 4, each preset has one form for a robot with a scan, and one for a maze.
+As in the paper's Table 4, each preset has one form for a robot on wheels, and one for a maze:
+for a robot that can fall, and has no scan.
 """
 
 from dataclasses import replace
@@ -15,7 +16,7 @@ from training.ites.world_model import WorldModelSettings
 from training.lagrangian import LagrangianSettings
 
 _ROBOT_SECONDS = 51_200
-"""Of practice, for a robot with a scan."""
+"""Of practice, outside mazes."""
 
 MAP_MODEL = CostModelSettings(
     hidden=(48, 48, 48),
@@ -182,10 +183,16 @@ _PAPER_MAZE = replace(
 
 
 def preset(task: Task, name: str) -> ITESSettings:
-    default = ITESSettings(total_steps=round(_ROBOT_SECONDS / task.step_seconds))
-    default = _for_sparse_reward(default) if task.sparse else default
-    with_scan, in_maze = {"default": (default, _MAZE), "paper": (_PAPER, _PAPER_MAZE)}[name]
-    return with_scan if task.roles.scan else in_maze
+    if not task.roles.scan and task.roles.up:
+        return {"default": _MAZE, "paper": _PAPER_MAZE}[name]
+    default = ITESSettings(
+        total_steps=round(_ROBOT_SECONDS / task.step_seconds),
+        shield=ShieldSettings().stretched(task.robot.control_period),
+        cost_model=CostModelSettings() if task.roles.scan else MAP_MODEL,
+    )
+    return {"default": _for_sparse_reward(default) if task.sparse else default, "paper": _PAPER}[
+        name
+    ]
 
 
 def _for_sparse_reward(settings: ITESSettings) -> ITESSettings:

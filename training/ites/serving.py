@@ -1,9 +1,10 @@
 """An ITES agent inside a calibrated shield, ready for export."""
 
+from dataclasses import replace
 from functools import partial
 
 from runtime.metadata import Metadata
-from sim.task import Task
+from sim.task import OWN_ENGINE, Task
 from training.ites import calibration
 from training.ites.agent import Agent
 from training.ites.graph import Graph
@@ -13,8 +14,15 @@ from training.servable import LIMIT_SEEDS, Models, Servable
 
 def servable(task: Task, agent: Agent) -> Servable:
     robot, shield = task.robot_with(task.roles.fields), agent.settings.shield
-    graph, play = Graph(agent), partial(calibration.play_recklessly, task, agent)
-    calibration.set_limits(graph.shield, play(LIMIT_SEEDS))
+    play = partial(calibration.play_recklessly, task, agent)
+    episodes = play(LIMIT_SEEDS)
+    if task.engine == OWN_ENGINE:  # The setting was not made for it, and may be far too short.
+        measured = calibration.coasting(
+            agent, agent.senses.body(episodes.observation)[episodes.live]
+        )
+        agent.shield_settings = replace(shield, coasting=max(shield.coasting, measured))
+    graph = Graph(agent)
+    calibration.set_limits(graph.shield, episodes)
     metadata = Metadata(
         name="",
         robot=robot,

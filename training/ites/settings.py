@@ -1,14 +1,20 @@
 """ITES's settings, with the defaults for a robot that has a scan."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from bridge.errors import ForestallError
+from sim.task import Task
 from training.actor_critic import ActorCriticSettings
 from training.ites.adjacency import AdjacencySettings
 from training.ites.cost_model import CostModelSettings
 from training.ites.world_model import WorldModelSettings
 from training.lagrangian import LagrangianSettings
 from training.learner import Schedule
+
+_SHORTEST_LOOK = 0.56
+"""Seconds."""
+_LONGEST = 200
 
 
 @dataclass(frozen=True)
@@ -55,9 +61,28 @@ class ShieldSettings:
     max_delay: float = 0.2
     """The longest action delay to make up for, in seconds."""
 
+    def stretched(self, period: float, lookahead: int = 0) -> "ShieldSettings":
+        """With every count of periods in step with a lookahead, by default one of 0.56 s or more."""
+        steps = lookahead or max(self.lookahead, math.ceil(_SHORTEST_LOOK / period - 1e-6))
+        if not 5 <= steps <= _LONGEST // 2:
+            raise ForestallError(
+                f"the lookahead must be 5 to {_LONGEST // 2} control periods, and not {steps}"
+            )
+        share = steps / self.lookahead
+        return replace(
+            self,
+            lookahead=steps,
+            swerve=int(share * self.swerve),
+            reaction=round(share * self.reaction),
+            coasting=share * self.coasting,
+            horizon=min(round(share * self.horizon), _LONGEST),
+        )
+
     def __post_init__(self) -> None:
-        if not 3 * self.swerve <= self.lookahead <= self.horizon <= 200:
-            raise ForestallError("the shield needs 3 * swerve <= lookahead <= horizon <= 200")
+        if not 3 * self.swerve <= self.lookahead <= self.horizon <= _LONGEST:
+            raise ForestallError(
+                f"the shield needs 3 * swerve <= lookahead <= horizon <= {_LONGEST}"
+            )
         if not self.reaction < self.lookahead:
             raise ForestallError("the shield's reaction must be shorter than its lookahead")
         if max((self.loyalty, *self.turns)) >= 180:
@@ -116,3 +141,8 @@ class ITESSettings(Schedule):
     adjacency: AdjacencySettings = AdjacencySettings()
     world_model: WorldModelSettings = WorldModelSettings()
     cost_model: CostModelSettings = CostModelSettings()
+
+    def adapt(self, task: Task) -> Task:
+        if self.shield.horizon + 2 > task.episode_decisions:
+            raise ForestallError("an episode must be longer than the shield's horizon")
+        return super().adapt(task)

@@ -28,7 +28,8 @@ class Columns:
     time: str
     cost: str
     action: ActionSpec
-    """Its names are its columns."""
+    commands: tuple[str, ...]
+    """The column of each action."""
     fields: Mapping[str, str | Sequence[Source]]
     roles: Roles
     time_unit: str = "s"
@@ -40,13 +41,21 @@ class Columns:
             raise DescriptionError(f"{path} is larger than {MAX_BYTES >> 20} MB")
         with _blaming(path):
             data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            data["action"], data["roles"] = _action(data["action"]), Roles.from_dict(data["roles"])
+            actions = data["action"]
+            data["commands"] = tuple(one.pop("column", name) for name, one in actions.items())
+            data["action"], data["roles"] = _action(actions), Roles.from_dict(data["roles"])
             columns = cls(path, **data)
             if columns.time_unit not in _SECONDS:
                 raise ValueError(f"time_unit must be one of {', '.join(_SECONDS)}")
-            texts = (columns.name, columns.time, columns.cost, columns.episode or "")
+            texts = (
+                columns.name,
+                columns.time,
+                columns.cost,
+                columns.episode or "",
+                *columns.commands,
+            )
             if not all(isinstance(text, str) for text in texts):
-                raise ValueError("name, time, cost and episode must each be a name in quotes")
+                raise ValueError("name, time, cost, episode and column must each be in quotes")
             return columns
 
     @property

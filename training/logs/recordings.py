@@ -38,7 +38,8 @@ class _Columns:
             share = delay / self._robot.control_period - (len(row["in_flight"]) - 1)
             action, applied = share * oldest + (1 - share) * second, None
         applied = np.full_like(action, math.nan) if applied is None else applied
-        numbers = [row["stamp"], row.get("cost"), row["after"], *action, *applied]
+        # A stamp is that of the oldest sensor, which may be slower than the control loop.
+        numbers = [row.get("sent", row["stamp"]), row.get("cost"), row["after"], *action, *applied]
         self._numbers += np.array(numbers, float).tobytes()
 
     def track(self, source: str) -> Track:

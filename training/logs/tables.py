@@ -41,7 +41,7 @@ class _Table:
     def track(self) -> Track:
         columns, sources = self._columns, self._columns.sources(self._header)
         named = (one for field in sources.values() for one in field if isinstance(one, str))
-        names = list(dict.fromkeys((columns.time, columns.cost, *columns.action.names, *named)))
+        names = list(dict.fromkeys((columns.time, columns.cost, *columns.commands, *named)))
         places = [self._place(name) for name in names]
         episode = self._place(columns.episode) if columns.episode else None
         robot, values, follows, last = columns.robot(sources), array("d"), bytearray(), None
@@ -58,7 +58,7 @@ class _Table:
 
         observation = {n: stack(sources[n]).astype(f.dtype) for n, f in robot.observation.items()}
         stamp, cost = stack([columns.time, columns.cost]).T
-        rest = stack(columns.action.names), cost, np.frombuffer(follows, bool)
+        rest = stack(columns.commands), cost, np.frombuffer(follows, bool)
         return Track(str(self._path), robot, columns.tick * stamp, observation, *rest)
 
     def _find_header(self, file: TextIO) -> tuple[int, list[str], str]:

@@ -65,6 +65,8 @@ def gather(paths: Sequence[Path]) -> list[Seed]:
             raise ForestallError(f"there is no {path}")
         if path.is_dir():
             files |= {file.resolve(): _drive(file) for file in sorted(path.rglob("*.json"))}
+        elif path.suffix == ".mcap":
+            raise ForestallError(f"{path} is a recording, which `training review` reports on")
         elif drive := _drive(path):
             files[path.resolve()] = drive
         else:
