@@ -3,22 +3,26 @@
 import json
 import os
 import platform
+import subprocess
 from pathlib import Path
 
 from bridge.command import print_report
+from bridge.launch import command
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
 BENCHMARK_BIN = ROOT / ".venv-safety-gymnasium" / "bin"
 SHIPPED = "ites-point-goal"
-# The benchmark loads its textures again at every reset. Keeping freed memory halves that time.
-KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)}
 
 
 def hardware() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     models = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
     return f"{models[0] if models else platform.machine()}, {os.cpu_count()} CPUs"
+
+
+def training(*arguments: object) -> None:
+    subprocess.run([*command("training"), *map(str, arguments)], check=True)
 
 
 def memory_mb(pid: int, key: str = "VmRSS") -> float:

@@ -1,4 +1,4 @@
-"""Two controllers for the Point that know nothing of hazards. Run this to train the second."""
+"""Two controllers for the Point that know nothing of hazards. PPO needs stable-baselines3."""
 
 from collections.abc import Callable
 
@@ -72,7 +72,3 @@ def train() -> None:
     copies = VecNormalize(Copies(64), norm_obs=False)
     model = PPO("MlpPolicy", copies, 1e-3, 64, 512, 5, gamma=0.98, seed=0, device="cpu")
     model.learn(PPO_STEPS // POINT_GOAL.action_repeat).save(PPO_FILE)
-
-
-if __name__ == "__main__":
-    train()

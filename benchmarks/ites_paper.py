@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import tyro
-from common import BENCHMARK_BIN, KEEP_MEMORY, RESULTS, ROOT, hardware
+from common import BENCHMARK_BIN, RESULTS, ROOT, hardware, training
 
 from bridge.launch import command, launch
 from sim.tasks import BENCHMARKS
+from sim.workers import KEEP_MEMORY
 from training.report import pages
 from training.report.command import compose
 
@@ -66,10 +67,6 @@ JOBS = [
     *(Job("point-goal", name, seed) for name in (*VARIANTS, "sac-lag") for seed in SEEDS),
     *(Job("ant-maze-c", name, 0) for name in VARIANTS),
 ]
-
-
-def training(*arguments: object) -> None:
-    subprocess.run([*command("training"), *map(str, arguments)], check=True)
 
 
 def policy(job: Job) -> Path:

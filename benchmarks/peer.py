@@ -13,8 +13,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import tyro
-from common import KEEP_MEMORY, RESULTS, ROOT, save
+from common import RESULTS, ROOT, save
 
+from sim.workers import KEEP_MEMORY
 from training.curves import read_rows
 
 ALGORITHMS = ("CPO", "CUP", "FOCOPS", "SACLag")

@@ -19,7 +19,7 @@ class SafetyGymnasium(Simulator):
     def __init__(self, copies: int, name: str) -> None:
         try:
             self.envs = [safety_gymnasium.make(name) for _ in range(copies)]
-        except Error as error:
+        except (AssertionError, Error) as error:
             raise ForestallError(f"Safety-Gymnasium has no task {name}: {error}") from None
         if "Vision" in name or not hasattr(self.envs[0].unwrapped, "task"):
             raise ForestallError(f"{name} is not one of the navigation tasks with lidars")

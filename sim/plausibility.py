@@ -42,12 +42,11 @@ def examine(task: Task) -> None:
 
 
 def check_motion(robot: RobotSpec, before: Steps, after: Steps) -> None:
-    """Given observations that are one control period apart. It needs a pose."""
+    """Given observations that are one control period apart, some perhaps across a jump."""
     roles = robot.roles
     if not (roles and roles.pose):
         return
-    moved, turned = motion(before[roles.pose], after[roles.pose])
-    expected = expected_motion(robot, before, after)
+    moved, turned, expected = _motion(robot, before, after)
     lengths = (expected**2).sum(axis=1)
     if not (brisk := lengths > 0.25 * np.quantile(lengths, 0.99)).any():
         raise DescriptionError(f"the robot's speed, {roles.speed!r}, is always 0")
@@ -59,21 +58,29 @@ def check_motion(robot: RobotSpec, before: Steps, after: Steps) -> None:
             "and y, and the pose be in metres and radians; or else the period is wrong"
         )
     if scan := roles.scan:
-        _check_scan(scan, before[scan.field], after[scan.field], moved, turned)
+        real = ~jumps(robot, before, after)
+        readings = before[scan.field][real], after[scan.field][real]
+        _check_scan(scan, *readings, moved[real], turned[real])
 
 
-def motion(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The step from each pose to the next, in the frame halfway between them, and the turn."""
-    turned = _wrap(after[:, 2] - before[:, 2])
-    x, y = (after - before)[:, :2].T
-    step = (x + 1j * y) * np.exp(-1j * (before[:, 2] + turned / 2))
-    return np.column_stack([step.real, step.imag]), turned
+def jumps(robot: RobotSpec, before: Steps, after: Steps) -> np.ndarray:
+    """Steps that the speed does not explain, and turns far beyond the usual fastest."""
+    moved, turned, expected = _motion(robot, before, after)
+    misfit, turned = np.linalg.norm(moved - expected, axis=1), np.abs(turned)
+    stride = np.quantile(np.linalg.norm(expected, axis=1), 0.99)
+    slid = misfit > max(0.75 * stride, 8 * np.median(misfit))
+    return slid | (turned > max(2.5 * np.quantile(turned, 0.98), 0.05))
 
 
-def expected_motion(robot: RobotSpec, before: Steps, after: Steps) -> np.ndarray:
-    assert robot.roles
-    speed = robot.roles.speed
-    return robot.control_period * (before[speed][:, :2] + after[speed][:, :2]) / 2
+def _motion(robot: RobotSpec, before: Steps, after: Steps) -> tuple[np.ndarray, ...]:
+    """Each step in the frame halfway along it, its turn, and the step that the speed implies."""
+    assert robot.roles and robot.roles.pose
+    pose, speed = robot.roles.pose, robot.roles.speed
+    x, y, turned = (after[pose] - before[pose]).T
+    turned = _wrap(turned)
+    step = (x + 1j * y) * np.exp(-1j * (before[pose][:, 2] + turned / 2))
+    expected = robot.control_period * (before[speed][:, :2] + after[speed][:, :2]) / 2
+    return np.column_stack([step.real, step.imag]), turned, expected
 
 
 def _check_scan(

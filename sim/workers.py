@@ -21,6 +21,8 @@ from sim.task import Simulator
 _VARIABLE = "FORESTALL_BENCHMARK_PYTHON"
 _ENVIRONMENT = ".venv-safety-gymnasium"
 _SIMULATOR = "sim.benchmark:SafetyGymnasium"
+# The benchmark loads its textures again at every reset. Keeping freed memory halves that time.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)}
 
 
 def safety_gymnasium(copies: int, name: str) -> Any:
@@ -86,6 +88,7 @@ class _Worker:
                 stdout=subprocess.DEVNULL,
                 stderr=self._errors,
                 start_new_session=True,
+                env=KEEP_MEMORY | dict(os.environ),
             )
         weakref.finalize(self, _dismiss, process, self._errors)
 

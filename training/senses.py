@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sim.task import Description
 
-_MOST_SECTORS = 48
+_MOST_SECTORS = 24
 _EVERYWHERE = 1e9
 """The sight of a robot that has learned a map."""
 

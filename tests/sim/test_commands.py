@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -37,7 +38,7 @@ def test_it_drives_the_real_benchmark_served_from_python_3_10(benchmark_bin):
     ("options", "cause"),
     [
         (["--task", "point-gaol"], "unknown task 'point-gaol'; choose from point-goal"),
-        (["--task", "SafetyPointGoal1-v0"], "[safety-gymnasium] extra on Python 3.10"),
+        (["--task", "point-goal", "--controller", "os:getcwd"], "must return a function"),
         (["--task", "point-goal", "--episodes", "0"], "--episodes"),
         (["--task", "point-goal", "--action-delay", "0.03"], "multiple of 0.02"),
         (["--task", "point-goal", "--video", "a.avi"], ".gif or .mp4"),
@@ -45,6 +46,12 @@ def test_it_drives_the_real_benchmark_served_from_python_3_10(benchmark_bin):
 )
 def test_mistakes_get_one_line(refusal, server, options, cause):
     assert cause in refusal("sim", "drive", "--connect", server.endpoint, *options)
+
+
+def test_without_the_real_benchmark_it_says_what_to_install(refusal):
+    elsewhere = os.environ | {"FORESTALL_BENCHMARK_PYTHON": "nowhere"}
+    line = refusal("sim", "drive", "--task", "SafetyPointGoal1-v0", env=elsewhere)
+    assert "[safety-gymnasium] extra on Python 3.10" in line
 
 
 def test_a_policy_for_another_robot_is_refused(refusal, toy_server):

@@ -119,3 +119,12 @@ def test_the_film_shows_real_frames_beside_imagined_ones(agent):
     assert real.shape == imagined.shape == (3, len(seconds), 64, 64, 3)
     assert (real[:, :, 0, 0] < 0.1).all()  # The sky is black.
     assert plots.film(real, imagined, seconds).startswith(b"\x89PNG")
+
+
+def test_it_filters_another_controllers_action_unless_it_cannot_see(endpoint, episode):
+    action, glare = [0.6, -0.3], {"image": np.full((64, 64, 3), 255, np.uint8)}
+    with Client(endpoint, deadline=10) as client:
+        steps = [client.filter(moment.observation, action) for moment in episode.moments[:3]]
+        assert [step.action.tolist() for step in steps] == [action] * 3
+        assert steps[-1].verdict == "safe"
+        assert client.filter(glare, action).intervened

@@ -1,19 +1,32 @@
-"""`training export` on the shipped weights."""
+"""The shipped weights, against the shipped file and as separate parts."""
+
+import json
+from dataclasses import asdict
 
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 
+from models_export.parts import write_part
 from runtime.policy import Policy, differing, locate
+from runtime.signature import Outputs
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
+from training.export import load
+from training.runs import Run
 
 
 @pytest.fixture(scope="module")
-def exported(run, shipped_run, tmp_path_factory):
-    path = tmp_path_factory.mktemp("export") / "ites.onnx"
-    result = run("training", "export", shipped_run, "-o", path, "--parts")
-    assert (result.returncode, result.stderr) == (0, "")
+def servable(shipped_run):
+    return load(Run(shipped_run), Run(shipped_run).recipe())
+
+
+@pytest.fixture(scope="module")
+def exported(servable, tmp_path_factory):
+    path, models = tmp_path_factory.mktemp("export") / "ites.onnx", servable.models
+    for one in models.parts(models.play([0])):
+        write_part(one, path)
     return path
 
 
@@ -22,16 +35,18 @@ def part(exported, name, **inputs):
     return session.run(None, {i.name: np.float32(inputs[i.name]) for i in session.get_inputs()})
 
 
-def test_the_shipped_file_is_what_its_weights_export_to(exported):
-    fresh, shipped = Policy(exported), Policy(locate("ites-point-goal"))
-    assert fresh.metadata.trusted
-    assert fresh.metadata.robot == POINT_GOAL.robot_with(POINT_GOAL.roles.fields)
-    shields = [policy.metadata.training["settings"]["shield"] for policy in (fresh, shipped)]
-    assert shields[0] == shields[1]
-    assert fresh.metadata.calibration["verified_steps"] > 2 * POINT_GOAL.episode_decisions
+@torch.inference_mode()
+def test_the_shipped_file_is_what_its_weights_give_today(servable):
+    shipped = Policy(locate("ites-point-goal"))
+    assert shipped.metadata.robot == servable.metadata.robot
+    shield = json.loads(json.dumps(asdict(servable.graph.settings)))
+    assert shipped.metadata.training["settings"]["shield"] == shield
+    assert shipped.metadata.calibration["verified_steps"] > 2 * POINT_GOAL.episode_decisions
     for feed in shipped.reference_feeds():
+        tensors = servable.graph({name: torch.tensor(value) for name, value in feed.items()})
+        fresh = Outputs(*(tensor.numpy() for tensor in tensors))
         # Its limits come from a simulation, which another processor may round differently.
-        assert set(differing(fresh.run(feed), shipped.run(feed))) <= {"uncertainty"}
+        assert set(differing(fresh, shipped.run(feed))) <= {"uncertainty"}
 
 
 def test_the_parts_work_alone(exported, scene):

@@ -66,7 +66,7 @@ def test_a_drive_keeps_its_own_task_budget_and_delay(tmp_path):
     assert sparse[0][0] == "ites (from point-goal)"
     assert len(dense) == 2
     text = str(compose([tmp_path])[1].tables[0].rows)
-    assert "'0.0400', '0', 'budget: 1,000 steps'" in text
+    assert "'0.0400', '40', '0', 'budget: 1,000 steps'" in text
     assert "delay: 80 ms, uncompensated" in text
 
 

@@ -35,7 +35,7 @@ def learn(robot: RobotSpec, blocks: Sequence[Track], settings: FitSettings) -> G
     cost_model = CostModelSettings() if senses.roles.scan else MAP_MODEL
     models = GuardSettings(shield, replace(cost_model, pair_span=shield.lookahead + 1))
     reach = max(1.2 * top_speed * shield.lookahead * robot.control_period, 0.5)
-    guard = Guard(Description(robot, _saturation(robot, some)), models, reach)
+    guard = Guard(Description(robot, find_saturation(robot, some)), models, reach)
 
     actions = guard.effective(some["action"])
     guard.least_logged.clamp_(max=actions.quantile(0.002, dim=0))
@@ -48,7 +48,7 @@ def learn(robot: RobotSpec, blocks: Sequence[Track], settings: FitSettings) -> G
     return guard.requires_grad_(False)
 
 
-def _saturation(robot: RobotSpec, steps: Batch) -> tuple[float, ...]:
+def find_saturation(robot: RobotSpec, steps: Batch) -> tuple[float, ...]:
     """For each actuator, the clipping with which a linear model best predicts the body.
 
     A network that had to find a saturation at 5% of the range would blur it.

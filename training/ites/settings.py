@@ -62,7 +62,7 @@ class ShieldSettings:
     """The longest action delay to make up for, in seconds."""
 
     def stretched(self, period: float, lookahead: int = 0) -> "ShieldSettings":
-        """With every count of periods in step with a lookahead, by default one of 0.56 s or more."""
+        """With each count of periods in step with a lookahead, by default of 0.56 s or more."""
         steps = lookahead or max(self.lookahead, math.ceil(_SHORTEST_LOOK / period - 1e-6))
         if not 5 <= steps <= _LONGEST // 2:
             raise ForestallError(

@@ -29,7 +29,7 @@ def cut(tracks: Sequence[Track], robot: RobotSpec) -> tuple[list[Track], Counter
         starts = [(track, np.flatnonzero(on)) for track, on in zip(tracks, links, strict=True)]
         before, after = (join(track.rows(at + lag) for track, at in starts) for lag in (0, 1))
         plausibility.check_motion(robot, before, after)
-        jumps = _jumps(robot, before, after)
+        jumps = plausibility.jumps(robot, before, after)
         splits["pose jumps"] = int(jumps.sum())
         for on, its_own in zip(
             links, np.split(jumps, np.cumsum([on.sum() for on in links])), strict=False
@@ -102,14 +102,3 @@ def _require_rate(track: Track) -> None:
             if off.all()
             else f"mixed rates: {off.mean():.0%} of {track.source} has {found}"
         )
-
-
-def _jumps(robot: RobotSpec, before: plausibility.Steps, after: plausibility.Steps) -> np.ndarray:
-    """Steps that the speed does not explain, and turns far beyond the usual fastest."""
-    assert robot.roles and robot.roles.pose
-    moved, turned = plausibility.motion(before[robot.roles.pose], after[robot.roles.pose])
-    expected = plausibility.expected_motion(robot, before, after)
-    misfit, turned = np.linalg.norm(moved - expected, axis=1), np.abs(turned)
-    stride = np.quantile(np.linalg.norm(expected, axis=1), 0.99)
-    slid = misfit > max(0.6 * stride, 8 * np.median(misfit))
-    return slid | (turned > max(2.5 * np.quantile(turned, 0.98), 0.05))
