@@ -163,7 +163,9 @@ def test_a_served_recording_gives_the_actions_that_really_ran(server, tmp_path, 
 def test_gaps_and_jumps_are_never_learned_as_motion(read, table):
     rows = table.copy()
     rows[1000:, X] += 0.1
-    rows[2000:, X + 2] += 1.0
+    here, quarter_turn = rows[2000, X : X + 2].copy(), np.array([[0, 1], [-1, 0]])
+    rows[2000:, X : X + 2] = here + (rows[2000:, X : X + 2] - here) @ quarter_turn
+    rows[2000:, X + 2] += np.pi / 2
     rows[2500, -1] = math.nan
     rows[:, X] += 4e6  # As far as a map projection's origin.
     track = read(as_text(np.delete(rows, [500, 1501, 1502], axis=0)))

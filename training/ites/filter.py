@@ -19,6 +19,8 @@ from training.ites.outlook import Footing, Outlook
 _ESCAPES, _ALTERNATIVES = 8, 16
 _DISLOYALTY = 3.0
 """Added to the distance of alternatives on the other side than the last, so as not to dither."""
+_DELAYING = 2.0
+"""Added to that of half the action when a hazard is in the way, which it would only put off."""
 _LAST_RESORT = 20.0
 """The distance of braking, which is usually safe and would win every search."""
 _SLIGHT = 0.2
@@ -62,6 +64,8 @@ class Filter(nn.Module):
     escapes: Tensor
     alternatives: Tensor
     time: Tensor
+    escape_holds: Tensor
+    search_holds: Tensor
     coast: Tensor
 
     def __init__(self, lookout: Lookout) -> None:
@@ -71,6 +75,12 @@ class Filter(nn.Module):
         self.register_buffer("escapes", extremes(size, _ESCAPES))
         self.register_buffer("alternatives", extremes(size, _ALTERNATIVES))
         self.register_buffer("time", torch.arange(self.settings.lookahead)[:, None, None])
+        # After how many periods each future brakes. Those that do so after one are stop plans.
+        reaction, choices = self.settings.reaction, 1 + _ALTERNATIVES
+        holds = [1, reaction, *[self.settings.lookahead] * _ESCAPES]
+        self.register_buffer("escape_holds", torch.tensor(holds)[:, None])
+        holds = [*[reaction] * choices, 0, *[1] * choices]
+        self.register_buffer("search_holds", torch.tensor(holds)[:, None])
         # Every other period of the coasting after a future, so that no hazard slips between.
         coasting = self.settings.coasting
         coast = torch.linspace(coasting, 0, 2 + int(coasting / 2))[:-1].flip(0)
@@ -82,10 +92,11 @@ class Filter(nn.Module):
         scene, body, unfamiliar = footing.scene, footing.body, footing.novelty > 1
         action, detour = models.effective(proposed), self._recall(memory, footing.pose)
         own, side = self._assess(scene, body, action), detour.side.float()
+        blocked = own.step_risk.amax(dim=1) > settings.risk_limit
         objection = on & (unfamiliar | (own.danger > 0))[0]
         *columns, side = branch(
             objection,
-            lambda: self._search(scene, body, action, side, unfamiliar),
+            lambda: self._search(footing, action, side, blocked, unfamiliar),
             lambda: (*own, side),
         )
         future, unused = Futures(*columns), settings.horizon - settings.lookahead
@@ -124,47 +135,36 @@ class Filter(nn.Module):
 
     def _assess(self, scene: Tensor, body: Tensor, action: Tensor) -> Futures:
         """The best of braking after the reaction time, and of each escape at full effort."""
-        late, never = (
-            self.time >= self.settings.reaction,
-            torch.zeros_like(self.time, dtype=torch.bool),
-        )
-        actions = torch.where(
-            late, pad(self.lookout.models.known(self.escapes), (0, 0, 2, 0)), action
-        )
-        braking = torch.cat([self.time >= 1, late, never.expand(-1, _ESCAPES, -1)], dim=1)
-        futures = self._imagine(scene, body, actions, braking)
-        order = 1e-6 * torch.arange(1 + _ESCAPES)
-        best = 1 + (futures.danger[1:] + order).argmin(dim=0, keepdim=True)
+        escapes = pad(self.lookout.models.known(self.escapes), (0, 0, 2, 0))
+        actions = torch.where(self.time < self.settings.reaction, action, escapes)
+        futures = self._imagine(scene, body, actions, self.time >= self.escape_holds)
+        best = 1 + futures.danger[1:].argmin(dim=0, keepdim=True)
         return _with_stop_plan(futures, best, torch.zeros_like(best))
 
     def _search(
-        self, scene: Tensor, body: Tensor, action: Tensor, side: Tensor, halt: Tensor
+        self, footing: Footing, action: Tensor, side: Tensor, blocked: Tensor, halt: Tensor
     ) -> Tensors:
-        """The nearest safe alternative with no more effort than was asked for, else braking.
+        """The future of the nearest safe alternative, else of the least risky; and its side.
 
-        They are half the action, and other directions. If none is safe, it is the least risky.
-        Its side comes last.
+        The alternatives are half the action, other directions at its effort, and braking.
         """
-        rest, count = self.lookout.models.rest, 1 + _ALTERNATIVES
-        wish = action - rest
+        models = self.lookout.models
+        wish = action - models.rest
         efforts = torch.cat([wish[None] / 2, wish.abs().amax(dim=0) * self.alternatives])
-        choices = self.lookout.models.known(rest + torch.cat([pad(efforts, (0, 0, 0, 1)), efforts]))
-        holds = torch.cat(
-            [torch.full((count,), self.settings.reaction), pad(torch.ones(count), (1, 0))]
-        )
-        braking = self.time >= holds[:, None]
-        futures = self._imagine(scene, body, choices.expand(len(braking), -1, -1), braking)
+        choices = models.known(models.rest + torch.cat([pad(efforts, (0, 0, 0, 1)), efforts]))
+        actions, braking = choices.expand(len(self.time), -1, -1), self.time >= self.search_holds
+        futures = self._imagine(footing.scene, footing.body, actions, braking)
 
-        along = wish / frames.length(wish)
-        across = pad(efforts - (efforts @ along)[:, None] * along, (0, 0, 0, 1))
-        distance = frames.length(efforts - wish)[:, 0] + _DISLOYALTY * (across[:-1] @ side < -1e-3)
-        distance = pad(distance, (0, 1), value=_LAST_RESORT)
-        danger = futures.danger[: count + 1]
+        along, brake = wish / frames.length(wish), len(efforts)
+        across = efforts - (efforts @ along)[:, None] * along
+        distance = frames.length(efforts - wish)[:, 0] + _DISLOYALTY * (across @ side < -1e-3)
+        distance = distance + pad(_DELAYING * blocked, (0, _ALTERNATIVES))
+        distance, danger = pad(distance, (0, 1), value=_LAST_RESORT), futures.danger[: brake + 1]
         # Among equally risky ones, and when the models cannot be trusted, braking is best.
         rank = torch.where(danger > 0, 2 * _LAST_RESORT + danger - 0.01 * distance, distance)
         best = torch.where(halt, -distance, rank).argmin(dim=0, keepdim=True)
-        at_once = torch.where(best == count, best, best + count + 1)
-        taken = across.index_select(0, best)[0]
+        at_once = torch.where(best == brake, best, best + brake + 1)
+        taken = pad(across, (0, 0, 0, 1)).index_select(0, best)[0]
         new_side = torch.where(frames.length(taken) > _SLIGHT, taken, side)
         return (*_with_stop_plan(futures, best, at_once), new_side)
 
