@@ -38,7 +38,7 @@ $(DEMO)/.ready: pyproject.toml
 $(DEV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(dir $(DEV))
 	$(DEV)/pip install --quiet --upgrade pip
-	$(DEV)/pip install --quiet -e '.[sweep,dev]'
+	$(DEV)/pip install --quiet -e '.[sweep,benchmarks,dev]'
 	touch $@
 
 $(BENCHMARK)/.ready: pyproject.toml | $(DEV)/.ready

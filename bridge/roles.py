@@ -83,13 +83,11 @@ class Roles:
             ("body", self.body, 1, math.inf, "a vector"),
         ):
             for name in filter(None, names):
-                shape = _shape(shapes, role, name)
+                shape = find_field(shapes, name, f"roles.{role}")
                 if len(shape) != 1 or not least <= shape[0] <= most:
                     raise DescriptionError(
                         f"roles.{role} names {name!r}, which has shape {shape}; it needs {content}"
                     )
-        for name in self.sensors:
-            _shape(shapes, "sensors", name)
         if worldly := {self.pose, self.goal, scan and scan.field} & set(self.body):
             raise DescriptionError(f"roles.body has {worldly.pop()!r}, which is not the body's own")
         if scan and not _is_sound(scan):
@@ -108,12 +106,10 @@ def _names(names: str | tuple[str, ...]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-def _shape(shapes: Mapping[str, tuple[int, ...]], role: str, name: Any) -> tuple[int, ...]:
-    if name not in shapes:
-        raise DescriptionError(
-            f"roles.{role} names {name!r}, but the fields are {', '.join(shapes)}"
-        )
-    return shapes[name]
+def find_field(fields: Mapping[str, Any], name: str, named_by: str) -> Any:
+    if name not in fields:
+        raise DescriptionError(f"{named_by} names {name!r}, but the fields are {', '.join(fields)}")
+    return fields[name]
 
 
 def _is_sound(scan: Scan) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bridge.errors import DescriptionError
-from bridge.roles import Roles
+from bridge.roles import Roles, find_field
 from bridge.spec import ActionSpec, Field, Observation, RobotSpec
 from sim.copies import Copies
 from sim.robots import IMAGE, field_for
@@ -63,9 +63,9 @@ def describe(
 
     observation = {key: _field(key, value, roles) for key, value in example.items()}
     for key, unit in (units or {}).items():
-        if key not in observation:
-            raise DescriptionError(f"units has {key!r}, but the fields are {', '.join(example)}")
-        observation[key] = replace(observation[key], unit=unit)
+        observation[key] = replace(find_field(observation, key, "units"), unit=unit)
+    for key in roles.sensors:
+        find_field(observation, key, "roles.sensors")
     robot = RobotSpec(name, observation, action, round(action_repeat * step_seconds, 9), roles)
     robot.check()
 

@@ -54,7 +54,7 @@ def test_a_right_description_passes_where_one_with_the_wrong_period_does_not(tas
         ({"roles": replace(ROLES, scan="ranges")}, "roles.scan must be a Scan"),
         ({"roles": replace(ROLES, scan=Scan("ranges", 3, start=-180))}, "'ranges'.*radians"),
         ({"roles": replace(ROLES, scan=Scan("ranges", 3))}, "'ranges' do not come nearer"),
-        ({"units": {"lidar": "m"}}, "units has 'lidar'"),
+        ({"units": {"lidar": "m"}}, "units names 'lidar'"),
         ({"rest": (0, 2)}, "'action_1' needs a rest value from -0.6 to 0.6"),
         ({"episode_steps": None}, "needs episode_steps"),
         ({"fields": {"twist": slice(3)}}, "one flat array"),
