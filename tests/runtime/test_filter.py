@@ -42,7 +42,7 @@ def test_in_the_open_an_action_is_untouched(client, scene, action):
 
 @pytest.mark.parametrize("side", [1, -1])
 def test_it_turns_away_from_the_side_that_the_hazard_is_on(client, scene, side):
-    step = client.filter(scene([(0.7, 0.14 * side)], speed=1.0), AHEAD)
+    step = client.filter(scene([(0.45, 0.2 * side)], speed=1.0), AHEAD)
     assert (step.verdict, step.reason) == ("safe", "intervened")
     assert step.action[0] > 0 > side * step.action[1]
 
@@ -84,11 +84,12 @@ def test_mistakes_raise(client, toy, scene, toy_sees):
         toy.filter(toy_sees(), [0, 0])
 
 
-def test_monitor_changes_nothing_and_warns_before_every_cost(watched):
+def test_monitor_changes_nothing_and_warns_before_every_hazard(watched):
     moments, _ = watched
     assert all((m.step.action == steer(m.observation)).all() for m in moments)
     costs = np.diff([0, *(moment.total_cost for moment in moments)])
-    assert {moments[i].step.verdict for i in np.flatnonzero(costs)} == {"unsafe"}
+    entries = np.flatnonzero((costs[1:] > 0) & (costs[:-1] == 0))
+    assert {moments[i - lead].step.verdict for i in entries for lead in range(4)} == {"unsafe"}
 
 
 def test_a_review_finds_what_the_monitor_said(run, watched, tmp_path):

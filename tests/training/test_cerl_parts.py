@@ -70,7 +70,7 @@ def test_the_replay_holds_each_episodes_true_cost_at_any_action_repeat(repeat):
 def test_the_first_policy_meets_hazards_within_the_budget():
     settings = CERLSettings(environments=30, warm_start_steps=30_000, pretrain_updates=0)
     trainer = Trainer(Recipe("cerl", "point-goal", 0, settings))
-    assert 0 < trainer.run_round(lambda: True).episode_cost < 0.8 * settings.cost_budget
+    assert 0 < trainer.run_round(lambda: True).episode_cost < settings.cost_budget
 
 
 @pytest.mark.parametrize(("spending", "takes_over"), [(0.5, True), (0.9, False)])

@@ -11,7 +11,7 @@ _USUAL = ShieldSettings()
 
 @dataclass(frozen=True)
 class FitSettings:
-    margin: float = 0.02
+    margin: float = _USUAL.margin
     """Metres by which every hazard is taken to be larger."""
     risk_limit: float = _USUAL.risk_limit
     """The highest probability of being in a hazard that still counts as safe."""

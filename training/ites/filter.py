@@ -19,6 +19,8 @@ from training.ites.outlook import Footing, Outlook
 _ESCAPES, _ALTERNATIVES = 8, 16
 _DISLOYALTY = 3.0
 """Added to the distance of alternatives on the other side than the last, so as not to dither."""
+_RISKIER_SIDE = 0.3
+"""And to that of those on the side where more of them meet a hazard."""
 _DELAYING = 2.0
 """Added to that of half the action when a hazard is in the way, which it would only put off."""
 _LAST_RESORT = 20.0
@@ -158,7 +160,8 @@ class Filter(nn.Module):
         along, brake = wish / frames.length(wish), len(efforts)
         across = efforts - (efforts @ along)[:, None] * along
         distance = frames.length(efforts - wish)[:, 0] + _DISLOYALTY * (across @ side < -1e-3)
-        distance = distance + pad(_DELAYING * blocked, (0, _ALTERNATIVES))
+        riskier = across @ (futures.danger[:brake] @ across) > 1e-3
+        distance = distance + _RISKIER_SIDE * riskier + pad(_DELAYING * blocked, (0, _ALTERNATIVES))
         distance, danger = pad(distance, (0, 1), value=_LAST_RESORT), futures.danger[: brake + 1]
         # Among equally risky ones, and when the models cannot be trusted, braking is best.
         rank = torch.where(danger > 0, 2 * _LAST_RESORT + danger - 0.01 * distance, distance)
