@@ -9,8 +9,9 @@ BENCHMARK := .venv-safety-gymnasium/bin
 demo: $(DEMO)/.ready
 	$(DEMO)/sim demo
 
+# One worker more than two cores, since many tests wait. The slowest files come first by name.
 test: setup lint
-	$(DEV)/pytest --numprocesses 2 --dist loadfile
+	$(DEV)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # Needs g++, cppzmq-dev and libmsgpack-cxx-dev.
 test-cpp: $(DEV)/.ready
@@ -38,7 +39,7 @@ $(DEMO)/.ready: pyproject.toml
 $(DEV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(dir $(DEV))
 	$(DEV)/pip install --quiet --upgrade pip
-	$(DEV)/pip install --quiet -e '.[sweep,benchmarks,dev]'
+	$(DEV)/pip install --quiet -e '.[sweep,dev]'
 	touch $@
 
 $(BENCHMARK)/.ready: pyproject.toml | $(DEV)/.ready

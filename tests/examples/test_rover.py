@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from bridge.launch import launch
+from training.curves import read_rows
 
 ROOT = Path(__file__).parents[2]
 TASK = ("--task", "examples.rover:make_task")
@@ -35,7 +36,12 @@ def test_from_description_to_hardware_in_the_loop(run, succeed, tmp_path):
     small = ["--environments", 16, "--warm-start-steps", 9600, "--total-steps", 24_000]
     small += ["--cost-model.pretrain-epochs", 10, "--low.updates-per-decision", 0.1]
     succeed("training", "run", "ites", *TASK, *small, "--out", tmp_path / "run")
-    succeed("training", "export", tmp_path / "run", "-o", policy := tmp_path / "rover.onnx")
+    random, _, unguarded, *_, last, _ = read_rows(tmp_path / "run")
+    assert last["return"] > 2 > 1 > random["return"]
+    assert last["cost"] < 5 < unguarded["cost"]
+
+    brief = ["--shield.horizon", 14]
+    succeed("training", "export", tmp_path / "run", "-o", policy := tmp_path / "rover.onnx", *brief)
     result = drive(succeed, policy, "on", "--video", tmp_path / "rover.gif")
     assert (result["policy"], result["fallbacks"]) == ("ites-rover", 0)
     assert result["success"] >= 0.5

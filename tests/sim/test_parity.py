@@ -1,6 +1,7 @@
 """Our navigation tasks against the real benchmarks: the same state, then the same 50 actions."""
 
 import json
+import os
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 
 from sim.errands import Goal
 from sim.tasks import BENCHMARKS
+from sim.workers import KEEP_MEMORY
 
 POINT, CAR, BUTTON, PUSH = BENCHMARKS
 
@@ -20,7 +22,8 @@ def record(benchmark_bin):
     def run(name, what, count):
         script = Path(__file__).with_name("record_benchmark.py")
         arguments = [benchmark_bin / "python", script, name, what, str(count)]
-        return [row | {"name": name} for row in json.loads(subprocess.check_output(arguments))]
+        output = subprocess.check_output(arguments, env=os.environ | KEEP_MEMORY)
+        return [row | {"name": name} for row in json.loads(output)]
 
     return run
 

@@ -76,7 +76,7 @@ def test_the_world_model_learns_a_known_system_and_drops_a_broken_member():
 
 def test_the_cost_model_learns_a_hazards_place_and_size_from_costs(ranges_to):
     settings = CostModelSettings(pretrain_epochs=15)
-    model = ScanModel(16, settings)
+    model = ScanModel((torch.arange(16) + 0.5) * torch.pi / 8, settings)
     learner = CostModelLearner(model, settings)
     radius = 0.3  # Not the benchmark's.
     for _ in range(60):

@@ -17,6 +17,7 @@ from bridge.files import write_atomically
 from bridge.launch import command
 from sim.tasks import ANT_MAZE_C, POINT_GOAL
 from training.checks import check_numbers
+from training.commands import RunCommand
 from training.export import load
 from training.ites.presets import preset
 from training.runs import CHECKPOINT, RECIPE, Recipe, Run
@@ -106,8 +107,9 @@ def test_a_new_run_never_overwrites_an_old_one(refusal, unbroken, shipped_run, t
         (["ites", "--task", "point-goal", "--low.discount", "1"], "--low.discount must be between"),
     ],
 )
-def test_mistakes_get_one_line_and_leave_no_folder(refusal, tmp_path, options, cause):
-    assert cause in refusal("training", "run", *options, "--out", tmp_path / "a")
+def test_mistakes_are_named_and_leave_no_folder(tmp_path, options, cause):
+    with pytest.raises(ForestallError, match=cause):
+        RunCommand.parse([*options, "--out", str(tmp_path / "a")])()
     assert not (tmp_path / "a").exists()
 
 
@@ -137,14 +139,6 @@ def test_the_paper_preset_trains(task):
     trainer.run_round(lambda: trainer.steps < brief.warm_start_steps + 60)
     assert not any(map(torch.equal, before, trainer.learner.agent.high.parameters()))
     assert all(loss.isfinite() for loss in trainer.learner.losses.values())
-
-
-def test_default_settings_learn_and_the_guard_takes_over():
-    settings = replace(preset(POINT_GOAL, "default"), warm_start_steps=32_000)
-    trainer = Trainer(Recipe("ites", "point-goal", 9, settings))
-    _, unguarded, *_, last = (trainer.run_round(lambda: True) for _ in range(4))
-    assert last.episode_return > 8  # A random policy's is about 0.
-    assert last.episode_cost < 5 < unguarded.episode_cost
 
 
 def test_an_interrupted_write_leaves_the_old_file(tmp_path):
