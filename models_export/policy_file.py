@@ -17,7 +17,7 @@ from runtime.signature import OBSERVATION, Feed, Feeder, Outputs
 
 _NUDGES = 8
 _NUDGE = 2e-6
-_MOST_TIES = 0.01
+_MOST_TIES = 0.05
 _REFERENCES_PER_KIND = 2
 
 

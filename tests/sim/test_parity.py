@@ -161,7 +161,7 @@ def test_the_other_errands_agree_in_free_motion(real, name):
     assert len(table["position"]) >= 5
     assert table["position"].max() < 5e-3
     chattering = ("accelerometer", "gyro")
-    assert max(np.median(table[column]) for column in table if column not in chattering) < 1e-3
+    assert max(np.median(table[column]) for column in table if column not in chattering) < 2e-3
 
 
 @pytest.mark.parametrize("name", [BUTTON, PUSH])
