@@ -79,7 +79,7 @@ class Roles:
             ("pose", [self.pose], 3, 3, "x, y and yaw"),
             ("goal", [self.goal], 2, 2, "x and y"),
             ("up", [self.up], 3, 3, "x, y and z"),
-            ("scan", [scan and scan.field], 4, math.inf, "4 or more ranges"),
+            ("scan", [scan.field if scan else None], 4, math.inf, "4 or more ranges"),
             ("body", self.body, 1, math.inf, "a vector"),
         ):
             for name in filter(None, names):

@@ -75,6 +75,7 @@ def german(text):
     "save",
     [
         german,
+        lambda text: german(text).replace("-", "\N{MINUS SIGN}"),
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: "Run of 3 March, hall B\n\n" + text,
         lambda text: text.replace("\n", "\n\n,,,\n"),

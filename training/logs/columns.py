@@ -47,6 +47,8 @@ class Columns:
             columns = cls(path, **data)
             if columns.time_unit not in _SECONDS:
                 raise ValueError(f"time_unit must be one of {', '.join(_SECONDS)}")
+            if not isinstance(columns.control_period, int | float):
+                raise ValueError("control_period must be a number of seconds, without quotes")
             texts = (
                 columns.name,
                 columns.time,

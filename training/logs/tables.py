@@ -103,7 +103,7 @@ class _Table:
                 f"decimal mark is {self._mark!r}; save it without thousands separators"
             )
         try:
-            return float(cell.replace(",", "."))
+            return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
         except ValueError:
             if (word := plain(cell)) in _WORDS:
                 return _WORDS[word]
