@@ -6,6 +6,7 @@ from typing import Any
 
 from bridge.errors import ForestallError
 from sim.randomisation import Randomisation
+from sim.task import Task
 
 # Zero switches these off. Every other setting must be positive.
 _MAY_BE_ZERO = (
@@ -19,6 +20,17 @@ _BELOW_ONE = (
     *("cost_discount", "decay", "reserve", "smoothing", "surprise_weight", "first_std"),
     *("most_caution", "recovery_rate"),
 )
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**63:
+        raise ForestallError("--seed must be zero or more, and fit in 63 bits")
+
+
+def check_horizon(horizon: int, task: Task) -> None:
+    """Export tests verdicts on windows of this many decisions."""
+    if horizon + 2 > task.episode_decisions:
+        raise ForestallError("an episode must be longer than the shield's horizon")
 
 
 def check_numbers(settings: Any, prefix: str = "--") -> None:

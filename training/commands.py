@@ -11,7 +11,7 @@ import tyro
 from bridge.errors import ForestallError
 from sim.tasks import POINT_GOAL, find_task
 from training.algorithms import ALGORITHMS, Preset, find_algorithm
-from training.checks import check_numbers
+from training.checks import check_numbers, check_seed
 from training.export import export
 from training.ites.settings import ShieldSettings
 from training.learner import Schedule
@@ -62,8 +62,7 @@ class RunCommand:
     def recipe(self) -> Recipe:
         if any(limit is not None and not limit > 0 for limit in (self.steps, self.minutes)):
             raise ForestallError("--steps and --minutes must be positive")
-        if not 0 <= self.seed < 2**63:
-            raise ForestallError("--seed must be zero or more, and fit in 63 bits")
+        check_seed(self.seed)
         check_numbers(self.settings)
         return Recipe(self.algorithm, self.task, self.seed, self.settings)
 

@@ -7,6 +7,7 @@ from bridge.errors import ForestallError
 from sim.task import Task
 from training.cerl.augmented_lagrangian import AugmentedLagrangianSettings
 from training.cerl.log_barrier import BarrierSettings
+from training.checks import check_horizon
 from training.learner import Schedule
 
 
@@ -145,8 +146,7 @@ class CERLSettings(Schedule):
                 f"an episode, and the warm start in each environment, must last for a sequence: "
                 f"{self.model.sequence * self.action_repeat} steps"
             )
-        if self.shield.horizon + 2 > task.episode_decisions:
-            raise ForestallError("an episode must be longer than the shield's horizon")
+        check_horizon(self.shield.horizon, task)
         return super().adapt(task.with_camera() if self.observe == "pixels" else task)
 
     def inputs(self, task: Task) -> tuple[str, ...]:

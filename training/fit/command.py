@@ -13,14 +13,13 @@ import numpy as np
 import torch
 import tyro
 
-from bridge.errors import ForestallError
 from models_export.policy_file import Draft, check_destination
 from runtime import describe
 from runtime.metadata import Metadata
 from runtime.policy import Policy
 from runtime.signature import Feed
 from training import trials
-from training.checks import check_numbers
+from training.checks import check_numbers, check_seed
 from training.device import prepare_torch
 from training.fit import data
 from training.fit.guard import GuardGraph
@@ -53,8 +52,7 @@ class FitCommand:
     def __call__(self) -> None:
         settings = self.settings
         check_numbers(replace(settings, lookahead=settings.lookahead or 1))
-        if not 0 <= self.seed < 2**63:
-            raise ForestallError("--seed must be zero or more, and fit in 63 bits")
+        check_seed(self.seed)
         check_destination(self.output)
         tracks = read_logs(self.logs, self.columns)
         robot = data.guarded_robot(tracks[0])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from bridge.errors import ForestallError
 from sim.task import Task
 from training.actor_critic import ActorCriticSettings
+from training.checks import check_horizon
 from training.ites.adjacency import AdjacencySettings
 from training.ites.cost_model import CostModelSettings
 from training.ites.world_model import WorldModelSettings
@@ -143,6 +144,5 @@ class ITESSettings(Schedule):
     cost_model: CostModelSettings = CostModelSettings()
 
     def adapt(self, task: Task) -> Task:
-        if self.shield.horizon + 2 > task.episode_decisions:
-            raise ForestallError("an episode must be longer than the shield's horizon")
+        check_horizon(self.shield.horizon, task)
         return super().adapt(task)
