@@ -34,6 +34,8 @@ EPISODES = {
 SHIPPED = ("point-goal", "car-goal", "ant-maze-c", "ant-maze-w")
 VARIANTS = ("hrac", "hrac-lag", "hrac-safe-subgoals", "hrac-safe-controller", "td3-lag")
 DOCS = ROOT / "docs"
+# For the variants of HRAC. Their shield is off, so a longer look would only slow their episodes.
+SHORT_LOOK = "--shield.lookahead 3 --shield.swerve 1 --shield.reaction 1 --shield.horizon 3"
 
 
 class Job(NamedTuple):
@@ -85,7 +87,8 @@ def policy(job: Job) -> Path:
                 shutil.copy(run / one, folder)
     if not (job.ships and trained and file.exists()):
         file.parent.mkdir(parents=True, exist_ok=True)
-        training("export", kept, "-o", file)
+        look = SHORT_LOOK.split() if job.algorithm.startswith("hrac") else ()
+        training("export", kept, "-o", file, *look)
     return file
 
 
