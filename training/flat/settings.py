@@ -8,7 +8,8 @@ from training.ites import presets as ites
 from training.lagrangian import LagrangianSettings
 from training.learner import Schedule
 
-_TEMPERATURE = 0.02
+_TEMPERATURE = 5e-4
+"""One action changes the return so little that more would leave the policy nearly random."""
 
 
 @dataclass(frozen=True, kw_only=True)
