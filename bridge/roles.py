@@ -47,12 +47,15 @@ class Roles:
     """If the robot can fall: the field of `body` that holds the vertical in the body's frame."""
     sensors: tuple[str, ...] = ()
     """All that an algorithm which needs no pose or goal may read. By default every vector."""
+    rings: tuple[str, ...] = ()
+    """Other fields that read as the scan does, but show other things."""
 
     def __post_init__(self) -> None:
         """The speed and the vertical are of the body, whether or not it lists them."""
         body = (*_names(self.body), self.speed, *filter(None, [self.up]))
         object.__setattr__(self, "body", tuple(dict.fromkeys(body)))
         object.__setattr__(self, "sensors", _names(self.sensors))
+        object.__setattr__(self, "rings", _names(self.rings))
 
     @property
     def view(self) -> str | None:
@@ -80,6 +83,7 @@ class Roles:
             ("goal", [self.goal], 2, 2, "x and y"),
             ("up", [self.up], 3, 3, "x, y and z"),
             ("scan", [scan.field if scan else None], 4, math.inf, "4 or more ranges"),
+            ("rings", shapes.keys() & self.rings, 4, math.inf, "4 or more ranges"),
             ("body", self.body, 1, math.inf, "a vector"),
         ):
             for name in filter(None, names):
@@ -90,6 +94,8 @@ class Roles:
                     )
         if worldly := {self.pose, self.goal, scan and scan.field} & set(self.body):
             raise DescriptionError(f"roles.body has {worldly.pop()!r}, which is not the body's own")
+        if self.rings:
+            self.require("scan", by="roles.rings")
         if scan and not _is_sound(scan):
             raise DescriptionError(
                 f"the scan {scan.field!r} needs a positive max_range, a gain other than 0, "

@@ -39,13 +39,15 @@ def ask_safety_gymnasium(name: str, ours: Sequence[Task]) -> Task:
     lidars = [key for key in fields if key.endswith("_lidar")]
     vectors = (key for key, field in fields.items() if len(field.shape) == 1)
     body = tuple(key for key in vectors if key not in (*lidars, *_NOT_OF_THE_BODY))
+    scan = robots.hazard_scan(facts["lidar_range"]) if "hazards_lidar" in fields else None
     roles = Roles(
         speed="velocimeter",
         body=like.roles.body if like else body,
         pose="pose",
         goal="goal" if "goal" in fields else None,
-        scan=robots.hazard_scan(facts["lidar_range"]) if "hazards_lidar" in fields else None,
+        scan=scan,
         sensors=(*body, *lidars),
+        rings=tuple(key for key in lidars if scan and key != scan.field),
     )
     if like:
         task = replace(like, robot=replace(like.robot, observation=fields, roles=roles))

@@ -64,8 +64,9 @@ def describe(
     observation = {key: _field(key, value, roles) for key, value in example.items()}
     for key, unit in (units or {}).items():
         observation[key] = replace(find_field(observation, key, "units"), unit=unit)
-    for key in roles.sensors:
-        find_field(observation, key, "roles.sensors")
+    for role in ("sensors", "rings"):
+        for key in getattr(roles, role):
+            find_field(observation, key, f"roles.{role}")
     robot = RobotSpec(name, observation, action, round(action_repeat * step_seconds, 9), roles)
     robot.check()
 

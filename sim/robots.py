@@ -29,7 +29,8 @@ def field_for(name: str, shape: tuple[int, ...], roles: Roles) -> Field:
     """A field of a user's robot, of which its role is all that is known."""
     if name in (roles.pose, roles.goal):
         return replace(POSE if name == roles.pose else POSITION, shape=shape)
-    if isinstance(roles.scan, Scan) and name == roles.scan.field and roles.scan.gain > 0:
+    scan = roles.scan
+    if isinstance(scan, Scan) and name in (scan.field, *roles.rings) and scan.gain > 0:
         return Field(shape, low=0.0, no_return=True)
     return Field(shape)
 
@@ -46,13 +47,15 @@ def hazard_scan(reach: float = lidar.RANGE) -> Scan:
 def _navigation_roles(scenery: Scenery) -> Roles:
     # A vase that costs nothing is too light to hinder the robot.
     that_matter = (group for group in scenery.groups if group.costly or group.kind != "vases")
+    lidars, scan = [f"{group.kind}_lidar" for group in that_matter], hazard_scan()
     return Roles(
         speed="velocimeter",
         body=tuple(_MOTION),
         pose="pose",
         goal="goal",
-        scan=hazard_scan(),
-        sensors=(*_MOTION, *(f"{group.kind}_lidar" for group in that_matter)),
+        scan=scan,
+        sensors=(*_MOTION, *lidars),
+        rings=tuple(name for name in lidars if name != scan.field),
     )
 
 

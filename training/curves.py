@@ -13,6 +13,8 @@ from bridge.files import write_atomically
 PROGRESS = "progress.csv"
 EVENTS = "tensorboard"
 COLUMNS = ("steps", "seconds", "return", "cost", "cost_rate")
+HELD_BACK = "held_back"
+"""One more column, in runs that have a first policy."""
 
 Row = dict[str, float | None]
 
@@ -34,7 +36,8 @@ class Curves:
 
     def write_csv(self) -> None:
         text = io.StringIO()
-        writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
+        columns = [*COLUMNS, HELD_BACK] if self.rows[0].get(HELD_BACK) else COLUMNS
+        writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         writer.writerows(self.rows)
         with write_atomically(self._path) as file:
@@ -53,7 +56,8 @@ def read_rows(folder: Path) -> list[Row]:
             rows = [row for row in csv.DictReader(file, strict=True) if any(row.values())]
         if not rows or any(None in row or not (row["steps"] and row["cost_rate"]) for row in rows):
             raise ValueError
-        return [{name: float(row[name]) if row[name] else None for name in COLUMNS} for row in rows]
+        columns = [*COLUMNS, *({HELD_BACK} & rows[0].keys())]
+        return [{name: float(row[name]) if row[name] else None for name in columns} for row in rows]
     except (csv.Error, KeyError, ValueError):
         raise ForestallError(
             f"{path} must be UTF-8, with the header {','.join(COLUMNS)} and plain numbers below it"

@@ -58,6 +58,11 @@ class Learner(nn.Module):
         self.losses: dict[str, Tensor] = {}
         """The latest value of each, for the curves."""
 
+    @property
+    def held_back(self) -> bool:
+        """Whether a first policy will limit the next round, whose cost is then not the agent's."""
+        return False
+
     def explorer(self, observation: dict[str, Tensor], *, random: bool) -> Explorer:
         raise NotImplementedError
 

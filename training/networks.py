@@ -7,6 +7,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from training.soap import Soap, is_matrix
+
 _RELU = partial(nn.ReLU, inplace=True)  # It keeps a batch's activations in the cache.
 
 
@@ -78,11 +80,14 @@ class Descent(nn.Module):
         rate: float,
         weight_decay: float = 0.0,
         clip: float | None = None,
+        soap: bool = False,
     ) -> None:
-        """A gradient that is longer than `clip` is shortened."""
+        """A gradient that is longer than `clip` is shortened. `soap` takes over the matrices."""
         super().__init__()
         self.weights, self._rate, self._clip = list(weights), rate, clip
-        self._adam = torch.optim.Adam(self.weights, rate, weight_decay=weight_decay, fused=True)
+        plain = [weight for weight in self.weights if not (soap and is_matrix(weight))]
+        adam = torch.optim.Adam(plain, rate, weight_decay=weight_decay, fused=True)
+        self._optimisers = [adam, Soap(filter(is_matrix, self.weights), rate)] if soap else [adam]
 
     def minimize(self, loss: Tensor) -> Tensor:
         """Take one step. Other networks that the loss passed through are left untouched."""
@@ -98,13 +103,16 @@ class Descent(nn.Module):
             weight.grad = slope.contiguous()  # The fused step takes no notice of strides.
         if self._clip:
             nn.utils.clip_grad_norm_(self.weights, self._clip, foreach=True)
-        self._adam.step()
+        for optimiser in self._optimisers:
+            optimiser.step()
 
     def scale_rate(self, factor: float) -> None:
-        self._adam.param_groups[0]["lr"] = factor * self._rate
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = factor * self._rate
 
-    def get_extra_state(self) -> dict:
-        return self._adam.state_dict()
+    def get_extra_state(self) -> list[dict]:
+        return [optimiser.state_dict() for optimiser in self._optimisers]
 
-    def set_extra_state(self, state: dict) -> None:
-        self._adam.load_state_dict(state)
+    def set_extra_state(self, states: list[dict]) -> None:
+        for optimiser, state in zip(self._optimisers, states, strict=True):
+            optimiser.load_state_dict(state)

@@ -55,6 +55,7 @@ class Session:
             "return": rounded(result.episode_return),
             "cost": rounded(result.episode_cost),
             "cost_rate": round(self._trainer.total_cost / self.steps, 6),
+            "held_back": 1 if result.held_back else None,
         }
 
 

@@ -41,6 +41,7 @@ def train(
             result = session.run_round(go_on)
             if result.episode_return is not None:
                 latest = f"return {result.episode_return:.1f}, cost {result.episode_cost:.1f}"
+                latest += ", held back by the first policy" * result.held_back
                 bar.update(line, latest=latest)
                 if not bar.console.is_terminal:
                     bar.console.print(f"{session.steps:,} steps: {latest}")

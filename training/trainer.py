@@ -22,6 +22,7 @@ class Round:
     episode_return: float | None
     """The mean, or None if the round was cut short."""
     episode_cost: float | None
+    held_back: bool
 
 
 class Trainer:
@@ -59,7 +60,9 @@ class Trainer:
 
         self.total_cost += cost
         explorer.finish()
-        result = Round(reward / arena.copies, cost / arena.copies) if whole else Round(None, None)
+        result = Round(None, None, learner.held_back)
+        if whole:
+            result = Round(reward / arena.copies, cost / arena.copies, learner.held_back)
         if warmed_up:
             learner.pretrain()
         elif not warming_up:

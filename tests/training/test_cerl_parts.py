@@ -9,10 +9,13 @@ import torch
 from torch.distributions import Normal, kl_divergence
 from torch.nn.functional import softplus
 
+from bridge.roles import Scan
 from sim.tasks import POINT_GOAL
 from training.algorithms import ALGORITHMS
 from training.cerl.agent import Agent
-from training.cerl.behaviour import Behaviour
+from training.cerl.behaviour import Behaviour, Lived
+from training.cerl.clearance import Clearance
+from training.cerl.first_policy import FirstPolicy
 from training.cerl.imagination import lambda_returns
 from training.cerl.rssm import divergence
 from training.cerl.settings import BehaviourSettings, CERLSettings, ModelSettings
@@ -39,7 +42,7 @@ def test_lambda_returns_follow_their_recursion():
 
 def test_the_divergence_is_torchs():
     beliefs = torch.randn(2, 5, 6)
-    normals = (Normal(belief[:, :3], softplus(belief[:, 3:]) + 0.1) for belief in beliefs)
+    normals = (Normal(belief[:, :3], softplus(belief[:, 3:]) + 0.02) for belief in beliefs)
     torch.testing.assert_close(divergence(*beliefs), kl_divergence(*normals).sum(dim=-1))
 
 
@@ -51,8 +54,10 @@ def test_the_constraint_is_the_worst_members_cost_of_a_whole_episode(repeat, bud
     agent.model.cost.start_at(0.0)
     list(agent.model.cost.parameters())[-1].data = chances.logit()[:, None, None]
     behaviour = Behaviour(agent, POINT_GOAL.episode_steps)
+    states = torch.zeros(4, 1, 5, settings.model.state)
+    lived = Lived(states, torch.zeros(4, 1, 5), chances[:, None, None].expand(4, 1, 5))
     for _ in range(200):
-        behaviour.evaluate(torch.zeros(4, settings.model.state))
+        behaviour.evaluate(torch.zeros(4, settings.model.state), lived)
     torch.testing.assert_close(budget * behaviour.spending, 1000 * chances, rtol=0.05, atol=0)
     assert behaviour.slack == pytest.approx(1 - settings.behaviour.reserve - 20 / budget, abs=0.04)
 
@@ -71,6 +76,28 @@ def test_the_first_policy_meets_hazards_within_the_budget():
     settings = CERLSettings(environments=30, warm_start_steps=30_000, pretrain_updates=0)
     trainer = Trainer(Recipe("cerl", "point-goal", 0, settings))
     assert 0 < trainer.run_round(lambda: True).episode_cost < settings.cost_budget
+
+
+def test_the_first_policy_stops_all_robots_once_their_allowance_is_spent():
+    first = FirstPolicy(2, rest=torch.zeros(2), hold=10, allowance=1.0)
+    proposal, one_costs = torch.full((2, 2), 0.3), torch.tensor([1.0, 0.0])
+    for cost in (0 * one_costs, 0 * one_costs, one_costs):
+        assert first.act(cost, proposal).equal(proposal)
+    for _ in range(3):
+        assert first.act(one_costs, proposal).abs().tolist() == [[1, 1], [0, 0]]
+    assert not first.act(0 * one_costs, proposal).any()
+    assert first.cost_rate == 1 / 4
+
+
+def test_clearance_is_the_distance_from_each_place_to_the_nearest_return():
+    scan, ranges = Scan("lidar", max_range=4.0, start=0.3), 5 * torch.rand(6, 12)
+    ranges[0, 0] = torch.inf
+    returns = torch.polar(ranges.clamp(max=4.0), 0.3 + torch.arange(12) * torch.pi / 6)
+    outer = torch.polar(torch.tensor(0.8), torch.arange(12) * torch.pi / 6)
+    metres = Clearance(scan, 12, reach=0.8).metres(ranges)
+    torch.testing.assert_close(metres[:, 0], returns.abs().amin(dim=1))
+    expected = (returns[:, None] - outer[:, None]).abs().amin(dim=2)
+    torch.testing.assert_close(metres[:, -12:], expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(("spending", "takes_over"), [(0.5, True), (0.9, False)])
@@ -110,4 +137,4 @@ def test_every_preset_is_valid_and_decodes_what_it_reads(preset, pixels):
     codec, fields = agent.model.codec, task.robot.observation
     reading = codec.read({name: torch.zeros(1, *fields[name].shape) for name in codec.fields})
     state = agent.model.filter(*agent.blank(1), reading)
-    assert codec.decode(state).shape == reading.shape
+    assert codec.decode(state).shape == codec.target(reading).shape

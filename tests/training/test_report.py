@@ -114,3 +114,17 @@ def test_a_damaged_or_misplaced_file_is_named(tmp_path, name, edit, cause):
     (tmp_path / name).write_text(edit((tmp_path / name).read_text()))
     with pytest.raises(ForestallError, match=cause):
         compose([tmp_path])
+
+
+def test_rounds_that_a_first_policy_held_back_are_counted_apart(tmp_path):
+    rounds = ["1000,1,0,10,0.01,1", "2000,2,0,20,0.01,1", "3000,3,9,30,0.02,", "4000,4,9,5,0.02,"]
+    for algorithm, count in (("cerl", 4), ("lambda", 2)):
+        trained(tmp_path / algorithm, algorithm, 0)
+        lines = ["steps,seconds,return,cost,cost_rate,held_back", *rounds[:count]]
+        (tmp_path / algorithm / "progress.csv").write_text("\n".join(lines))
+    cerl, never = table(tmp_path).values()
+    assert cerl["Steps with the first policy"] == "2000"
+    assert cerl["Share of rounds within budget"] == "0.75"
+    assert cerl["Share of later rounds within budget"] == "0.50"
+    assert "never took over" in never["Differs in"]
+    assert "never took over" not in cerl["Differs in"]

@@ -4,6 +4,8 @@ Returns are scaled to the mean signal of a decision. So the cost return, over th
 of a simulator step, is the episode's cost in budgets, whatever the discount and action repeat.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, mse_loss
@@ -14,6 +16,17 @@ from training.cerl.ensemble import EVERY, Ensemble
 from training.cerl.imagination import dream, lambda_returns
 from training.cerl.log_barrier import LogBarrier
 from training.networks import Descent, mlp
+
+_LIVED_DECAY = 0.8
+"""The lambda of real sequences' returns. It is low, since older policies drove them."""
+
+
+class Lived(NamedTuple):
+    """Real sequences as the model followed them, at times blind: (members, sequences, time)."""
+
+    states: Tensor
+    rewards: Tensor
+    costs: Tensor
 
 
 class Behaviour(nn.Module):
@@ -31,9 +44,13 @@ class Behaviour(nn.Module):
         sizes = [model.state, *settings.critic_hidden, 1]
         self.critic, self.cost_critics = mlp(sizes, nn.SiLU), Ensemble(model.members, sizes)
         self.cost_critics.start_at(0.0)
-        self.critic_descent = Descent(self.critic.parameters(), settings.critic_rate)
-        self.cost_descent = Descent(self.cost_critics.parameters(), settings.critic_rate)
-        descent = Descent(agent.actor.parameters(), settings.actor_rate)
+        self.critic_descent = Descent(
+            self.critic.parameters(), settings.critic_rate, soap=settings.soap
+        )
+        self.cost_descent = Descent(
+            self.cost_critics.parameters(), settings.critic_rate, soap=settings.soap
+        )
+        descent = Descent(agent.actor.parameters(), settings.actor_rate, soap=settings.soap)
         self.optimiser = (
             AugmentedLagrangian(descent, agent.settings.lagrangian)
             if agent.settings.lagrangian.active
@@ -47,7 +64,7 @@ class Behaviour(nn.Module):
         """The share of the budget that is left, by the most pessimistic account."""
         return float(1 - self.settings.reserve - self.spending.max() - self.surprise.relu())
 
-    def evaluate(self, starts: Tensor) -> dict[str, Tensor]:
+    def evaluate(self, starts: Tensor, lived: Lived) -> dict[str, Tensor]:
         """Each member judges the policy by itself, with a cost critic of its own."""
         with torch.no_grad():
             states = dream(
@@ -55,10 +72,17 @@ class Behaviour(nn.Module):
             ).states
             returns, costs = self._cost_returns(states, EVERY)
         self.spending.lerp_(returns[..., 0].mean(dim=1), self.settings.smoothing)
-        loss = _misfit(self.cost_critics(states), returns, costs)
+        loss = _dreamt_misfit(self.cost_critics(states), returns, costs).lerp(
+            _lived_misfit(
+                self.cost_critics(lived.states),
+                self._budgets * lived.costs,
+                self.settings.cost_discount,
+            ),
+            self.settings.lived_weight,
+        )
         return {"cost_critic": self.cost_descent.minimize(loss), "spending": self.spending.max()}
 
-    def improve(self, starts: Tensor) -> dict[str, Tensor]:
+    def improve(self, starts: Tensor, lived: Lived) -> dict[str, Tensor]:
         """One step of the actor through the worst member."""
         agent, settings, index = self.agent, self.settings, int(self.spending.argmax())
         worst = slice(index, index + 1)
@@ -74,7 +98,10 @@ class Behaviour(nn.Module):
         cost_returns, _ = self._cost_returns(states, worst)
         cost = self._gain(settings.cost_discount) * cost_returns[..., 0].mean()
         notes = self.optimiser.step(objective, cost, self.slack)
-        loss = _misfit(self.critic(states.detach()), returns, rewards)
+        loss = _dreamt_misfit(self.critic(states.detach()), returns, rewards).lerp(
+            _lived_misfit(self.critic(lived.states), lived.rewards, settings.discount),
+            settings.lived_weight,
+        )
         return notes | {"critic": self.critic_descent.minimize(loss), "return": returns.mean()}
 
     def confront(self, episode_cost: float) -> None:
@@ -95,7 +122,13 @@ class Behaviour(nn.Module):
         return (1 - fade) / ((1 - discount) * (1 - fade**self.settings.horizon))
 
 
-def _misfit(values: Tensor, returns: Tensor, signals: Tensor) -> Tensor:
+def _lived_misfit(values: Tensor, signals: Tensor, discount: float) -> Tensor:
+    values = values[..., 0]
+    returns = lambda_returns(signals[..., 1:], values[..., 1:].detach(), discount, _LIVED_DECAY)
+    return mse_loss(values[..., :-1], returns)
+
+
+def _dreamt_misfit(values: Tensor, returns: Tensor, signals: Tensor) -> Tensor:
     """The last state has no return, and gets the mean signal: untrained, its value runs away."""
     anchor = signals.mean(dim=(1, 2), keepdim=True).expand_as(returns[..., :1])
     return mse_loss(values[..., 0], torch.cat([returns, anchor], dim=-1).detach())

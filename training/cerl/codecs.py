@@ -2,13 +2,20 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
 from sim.task import Task
+from training.cerl.clearance import PLACES, Clearance
 from training.cerl.settings import ModelSettings
 from training.networks import Standardizer, mlp
+
+_OWN_PLACE = 9.0
+"""How many other places the robot's own counts for. Its clearance decides the cost."""
+_SAMPLE = 20_000
+"""Readings from which the scale is taken."""
 
 
 class Codec(nn.Module):
@@ -43,30 +50,34 @@ class Sensors(Codec):
 
     def __init__(self, task: Task, fields: tuple[str, ...], settings: ModelSettings) -> None:
         super().__init__()
-        roles, robot, width = task.roles, task.robot, settings.width
+        roles, width = task.roles, settings.width
         self.fields, self.embedding = fields, width
-        self._scan, self._reach = roles.scan, settings.scan_reach
-        self._sizes = [math.prod(robot.observation[name].shape) for name in self.fields]
-        emphases = {roles.speed: settings.speed_emphasis, roles.view: settings.scan_emphasis}
-        weights = torch.tensor([emphases.get(name, 1.0) for name in self.fields]).sqrt()
-        self.register_buffer(
-            "emphasis", weights.repeat_interleave(torch.tensor(self._sizes)), False
-        )
+        self._lengths = [math.prod(task.robot.observation[name].shape) for name in fields]
+        self.features, weights = nn.ModuleList(), []
+        for name, length in zip(fields, self._lengths, strict=True):
+            if roles.scan and name in (roles.scan.field, *roles.rings):
+                self.features.append(Clearance(roles.scan, length, settings.scan_reach))
+                own_place = _OWN_PLACE * settings.scan_emphasis
+                weights.append([own_place, *[settings.scan_emphasis] * (PLACES - 1)])
+            else:
+                self.features.append(nn.Identity())
+                emphases = {
+                    roles.speed: settings.speed_emphasis,
+                    roles.view: settings.scan_emphasis,
+                }
+                weights.append([emphases.get(name, 1.0)] * length)
+        self._sizes = [len(field) for field in weights]
+        self.register_buffer("emphasis", torch.tensor([*chain(*weights)]).sqrt(), False)
         size = sum(self._sizes)
         self.scale = Standardizer(size)
         self.encoder = nn.Sequential(nn.Linear(size, width), nn.SiLU())
         self.decoder = mlp([settings.state, width, width, size], nn.SiLU)
 
     def read(self, observation: Mapping[str, Tensor]) -> Tensor:
-        columns = {name: observation[name].flatten(1).float() for name in self.fields}
-        if (scan := self._scan) and scan.field in columns:
-            # Far obstacles fade, so that the model spends itself on the near ones.
-            ranges = scan.ranges(columns[scan.field])
-            columns[scan.field] = torch.exp(-ranges / (self._reach * scan.max_range))
-        return torch.cat(list(columns.values()), dim=-1)
+        return torch.cat([observation[name].flatten(1).float() for name in self.fields], dim=-1)
 
     def target(self, reading: Tensor) -> Tensor:
-        return self.scale(reading) * self.emphasis
+        return self.scale(self._features(reading)) * self.emphasis
 
     def encode(self, target: Tensor) -> Tensor:
         return self.encoder(target)
@@ -76,10 +87,15 @@ class Sensors(Codec):
 
     def fit_scale(self, readings: Sequence[Tensor]) -> None:
         """A field shares one scale, or its quietest components' noise would be magnified."""
-        self.scale.fit(torch.cat(list(readings)))
+        rows = torch.cat(list(readings))
+        self.scale.fit(self._features(rows[:: 1 + len(rows) // _SAMPLE]))
         columns = (self.scale.std.split(self._sizes), self.scale.gain.split(self._sizes))
         for std, gain in zip(*columns, strict=True):
             gain.copy_(torch.where(gain > 0, std.square().mean().rsqrt(), 0.0))
+
+    def _features(self, reading: Tensor) -> Tensor:
+        columns = zip(self.features, reading.split(self._lengths, dim=-1), strict=True)
+        return torch.cat([features(column) for features, column in columns], dim=-1)
 
 
 class Pixels(Codec):

@@ -12,12 +12,16 @@ from training.cerl.sequences import Sequences, Steps
 
 class CERLExplorer:
     def __init__(
-        self, agent: Agent, replay: Sequences, observation: dict[str, Tensor], first: bool
+        self,
+        agent: Agent,
+        replay: Sequences,
+        observation: dict[str, Tensor],
+        first: FirstPolicy | None,
+        random: bool,
     ) -> None:
-        """With `first`, the first policy acts in the actor's place."""
-        self._agent, self._replay = agent, replay
+        """The first policy, if given, has the last word. With `random` it has the only one."""
+        self._agent, self._replay, self._first, self._random = agent, replay, first, random
         count = len(observation[agent.speed_field])
-        self._first = FirstPolicy(count, agent.rest, agent.settings.random_hold) if first else None
         self._state, self._action = agent.blank(count)
         self._rows: list[Steps] = []
         self._lengths = torch.ones(count, dtype=torch.long)
@@ -25,12 +29,13 @@ class CERLExplorer:
 
     @torch.no_grad()
     def act(self) -> Tensor:
-        agent, now = self._agent, self._rows[-1]
-        if self._first:
-            self._action = self._first.act(now.cost)
+        agent, now, first = self._agent, self._rows[-1], self._first
+        if first and (self._random or not first.driving):
+            self._action = first.act(now.cost, None)
         else:
             self._state = agent.model.filter(self._state, now.action, now.reading)
-            self._action, _ = agent.actor.draw(self._state, torch.randn(self._action.shape))
+            action, _ = agent.actor.draw(self._state, torch.randn(self._action.shape))
+            self._action = first.act(now.cost, action) if first else action
         return agent.command(self._action)
 
     def record(self, outcome: Outcome) -> None:

@@ -1,7 +1,7 @@
 """The safe first policy, which the paper assumes and does not give.
 
-Holding still would be safe, and would teach the model neither motion nor hazards. A slow drift
-costs most, since it stays long in each hazard. So it wanders briskly until it meets one.
+Holding still would be safe, and would teach the model neither motion nor hazards. Any motion that
+does not yet avoid them breaks the budget. So the robots move for only a part of their episodes.
 """
 
 import torch
@@ -11,16 +11,31 @@ from training.episodes import hold_random_actions
 
 
 class FirstPolicy:
-    """It reads nothing but the cost: after the first, it drives on until it is clear, and rests."""
+    """Lets a driver act until a round has spent its allowance. It reads nothing but the cost.
 
-    def __init__(self, robots: int, rest: Tensor, hold: int) -> None:
-        self._rest, self._hold = rest, hold
-        self._action = 2 * torch.rand(robots, len(rest)) - 1
-        self._struck = torch.zeros(robots, 1, dtype=torch.bool)
+    Then all robots rest, and any that has a cost drives at full effort until it is clear.
+    """
 
-    def act(self, last_cost: Tensor) -> Tensor:
-        costing = last_cost[:, None] > 0
-        self._struck |= costing
-        self._action = hold_random_actions(self._action, self._hold)
-        calm = torch.where(self._struck, self._rest, self._action)
-        return torch.where(costing, self._action.sign(), calm)
+    def __init__(self, robots: int, rest: Tensor, hold: int, allowance: float) -> None:
+        """The `allowance` is for each robot, on average, in the units of `last_cost`."""
+        self._rest, self._hold, self._allowance = rest, hold, allowance
+        self._random = 2 * torch.rand(robots, len(rest)) - 1
+        self._spent, self._driven = 0.0, 0
+
+    @property
+    def driving(self) -> bool:
+        return self._spent < self._allowance
+
+    @property
+    def cost_rate(self) -> float:
+        """The driver's, for each decision."""
+        return self._spent / max(self._driven, 1)
+
+    def act(self, last_cost: Tensor, proposal: Tensor | None) -> Tensor:
+        """Without a proposal, the driver holds random actions."""
+        if self.driving:
+            self._spent, self._driven = self._spent + float(last_cost.mean()), self._driven + 1
+        self._random = hold_random_actions(self._random, self._hold)
+        if self.driving:
+            return self._random if proposal is None else proposal
+        return torch.where(last_cost[:, None] > 0, self._random.sign(), self._rest)

@@ -83,7 +83,7 @@ class Graph(nn.Module):
         plan = Plan(
             *branch(
                 objection,
-                lambda: tuple(shield.search(state, proposal, filtering, unfamiliar)),
+                lambda: tuple(shield.search(state, own, filtering, unfamiliar)),
                 lambda: tuple(own),
             )
         )

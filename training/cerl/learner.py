@@ -7,10 +7,11 @@ from torch import Tensor
 
 from sim.task import Task
 from training.cerl.agent import Agent
-from training.cerl.behaviour import Behaviour
+from training.cerl.behaviour import Behaviour, Lived
 from training.cerl.braking import Braking
 from training.cerl.explorer import CERLExplorer
-from training.cerl.model_learner import ModelLearner
+from training.cerl.first_policy import FirstPolicy
+from training.cerl.model_learner import SETTLING, ModelLearner
 from training.cerl.sequences import Sequences, Steps
 from training.learner import Learner
 from training.replay import Replay
@@ -30,12 +31,25 @@ class CERLLearner(Learner):
         self.model = ModelLearner(agent.model, settings.model)
         self.behaviour, self.braking = Behaviour(agent, task.episode_steps), Braking(agent)
         self.register_buffer("handed_over", torch.tensor(False))
+        self._episode_steps = task.episode_steps
+        self._first: FirstPolicy | None = None
         self.starts = Replay(_STARTS, {"state": settings.model.state})
         """Of dreams: states from recent episodes, since the constraint is on today's policy."""
 
+    @property
+    def held_back(self) -> bool:
+        return not self.handed_over
+
     def explorer(self, observation: dict[str, Tensor], *, random: bool) -> CERLExplorer:
-        """A random policy would break the budget, so the warm start is the first policy's."""
-        return CERLExplorer(self.agent, self.sequences, observation, first=not self.handed_over)
+        agent, settings, robots = (
+            self.agent,
+            self.settings,
+            len(observation[self.agent.speed_field]),
+        )
+        allowance = settings.first_policy_share * settings.cost_budget / settings.action_repeat
+        first = FirstPolicy(robots, agent.rest, settings.random_hold, allowance)
+        self._first = first if self.held_back else None
+        return CERLExplorer(agent, self.sequences, observation, self._first, random)
 
     def pretrain(self) -> None:
         if self.sequences.episodes:
@@ -52,23 +66,24 @@ class CERLLearner(Learner):
     def end_round(self, before: int, after: int, episode_cost: float | None) -> None:
         if self.sequences.episodes:
             self._fit_scale()
-        if self.handed_over and episode_cost is not None:
+        if episode_cost is not None:
+            if self._first:  # What the actor would have cost, had it driven throughout.
+                episode_cost = self._first.cost_rate * self._episode_steps
             self.behaviour.confront(episode_cost)
         due = after * self.settings.action_repeat >= self.settings.first_policy_steps
         self.handed_over |= due and self.behaviour.slack > 0
         self.losses |= {"surprise": self.behaviour.surprise, "handed_over": self.handed_over}
 
     def _update(self) -> None:
-        self._update_model()
-        settings = self.settings.behaviour
-        self.note("behaviour", self.behaviour.evaluate(self._starts(settings.evaluation_starts)))
-        self.note("behaviour", self.behaviour.improve(self._starts(settings.starts)))
+        lived, settings, behaviour = self._update_model(), self.settings.behaviour, self.behaviour
+        self.note("behaviour", behaviour.evaluate(self._starts(settings.evaluation_starts), lived))
+        self.note("behaviour", behaviour.improve(self._starts(settings.starts), lived))
 
     def _update_brake(self) -> None:
         if len(self.starts):
             self.losses["brake"] = self.braking.update(self._starts(self.settings.brake.starts))
 
-    def _update_model(self) -> None:
+    def _update_model(self) -> Lived:
         """Every other sequence is from a recent episode."""
         settings = self.settings
         half = settings.model.members * settings.model.sequences // 2
@@ -81,6 +96,8 @@ class CERLLearner(Learner):
         losses, states, settled = self.model.update(batch)
         self.note("model", losses)
         self.starts.add(state=states[:, ::2][settled[:, ::2]])
+        rewards = settings.model.squash(batch.reward)
+        return Lived(*(rows[:, :, SETTLING:] for rows in (states, rewards, batch.cost)))
 
     def _starts(self, count: int) -> Tensor:
         return self.starts.sample(count)["state"]

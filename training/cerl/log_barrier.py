@@ -18,42 +18,44 @@ class BarrierSettings:
     """After each feasible step, eta is divided by one plus this."""
     smoothness: float = 100.0
     """An assumed bound on the constraint's curvature: the paper's M."""
-    most_caution: float = 0.2
-    """The largest share of a feasible step's direction that the constraint decides."""
-    recovery_rate: float = 1e-4
-    """Each infeasible step drops this share of what the objective still has to say."""
+    most_caution: float = 0.03
+    """The largest share of a step's direction that the constraint decides, at first."""
+    recovery_rate: float = 2e-5
+    """Each step that reaches that limit raises it by this share of what is left."""
 
 
 class LogBarrier(nn.Module):
     """Minimises -objective - eta log(slack). Eq. 5 and 6 would seek out the boundary."""
 
     eta: Tensor
-    caution: Tensor
+    most_caution: Tensor
 
     def __init__(self, descent: Descent, settings: BarrierSettings) -> None:
         super().__init__()
         self.descent, self.settings = descent, settings
         self.register_buffer("eta", torch.tensor(settings.eta, dtype=torch.float64))
-        self.register_buffer("caution", torch.tensor(settings.most_caution))
+        self.register_buffer(
+            "most_caution", torch.tensor(settings.most_caution, dtype=torch.float64)
+        )
 
     def step(self, objective: Tensor, constraint: Tensor, slack: float) -> dict[str, Tensor]:
         """`slack` is how much the constraint may still rise."""
         descent, settings = self.descent, self.settings
+        # The barrier's gradient over 1 + eta / slack, so that its scale is the same throughout.
+        caution = float(self.eta / (self.eta + max(slack, 0.0)))
+        if caution > self.most_caution:
+            # Dropping the objective at once would park the robot before it can avoid anything.
+            self.most_caution += settings.recovery_rate * (1 - self.most_caution)
+            caution = min(caution, float(self.most_caution))
         if slack > 0:
-            # The barrier's gradient over 1 + eta / slack, so that Adam sees one scale throughout.
-            self.caution.fill_(self.eta / (self.eta + slack)).clamp_(max=settings.most_caution)
             self.eta /= 1 + settings.eta_decay
-        else:
-            # Dropping the objective at once would throw a good policy away over a noisy estimate.
-            self.caution.clamp_(min=settings.most_caution)
-            self.caution += settings.recovery_rate * (1 - self.caution)
 
         gains, rises = descent.slopes(objective, again=True), descent.slopes(constraint)
         before = parameters_to_vector(descent.weights).detach()
-        descent.step([torch.lerp(-g, r, self.caution) for g, r in zip(gains, rises, strict=True)])
+        descent.step([torch.lerp(-g, r, caution) for g, r in zip(gains, rises, strict=True)])
         rise = torch.cat([rise.flatten() for rise in rises])
         share = self._shorten(before, rise, slack) if slack > 0 else 1.0
-        return {"caution": self.caution.clone(), "step_share": torch.tensor(share)}
+        return {"caution": torch.tensor(caution), "step_share": torch.tensor(share)}
 
     @torch.no_grad()
     def _shorten(self, before: Tensor, rise: Tensor, slack: float) -> float:

@@ -24,7 +24,9 @@ class ModelLearner(nn.Module):
     def __init__(self, model: WorldModel, settings: ModelSettings) -> None:
         super().__init__()
         self.model, self.settings = model, settings
-        self.descent = Descent(model.parameters(), settings.rate, clip=_LONGEST_GRADIENT)
+        self.descent = Descent(
+            model.parameters(), settings.rate, clip=_LONGEST_GRADIENT, soap=settings.soap
+        )
 
     def update(self, batch: Steps) -> tuple[dict[str, Tensor], Tensor, Tensor]:
         """Each member has its own sequences: tensors are (members, sequences, time, ...).
@@ -40,12 +42,11 @@ class ModelLearner(nn.Module):
         # The prior is not asked to foresee what only a blind or blank memory has missed.
         informed = ~(blind | blind.roll(1, dims=-1))
         informed[..., 0] = False
-        scaled_reward = (settings.reward_scale * batch.reward).tanh()
         losses = {
             "observation": model.codec.misfit(states.flatten(0, 2), target).mean(),
             "prior": divergence(posterior.detach(), prior)[informed].mean(),
             "posterior": divergence(posterior, prior.detach())[~blind].mean(),
-            "reward": mse_loss(model.reward(states)[..., 0], scaled_reward),
+            "reward": mse_loss(model.reward(states)[..., 0], settings.squash(batch.reward)),
             "velocity": mse_loss(model.velocity(states), batch.velocity),
             "cost": binary_cross_entropy_with_logits(model.cost(states)[..., 0], batch.cost),
         }

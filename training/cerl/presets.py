@@ -34,6 +34,7 @@ _PAPER = CERLSettings(
         sequence=50,
         blind_steps=0,
         rate=3e-4,
+        soap=False,
         prior_weight=0.8,
         posterior_weight=0.2,
         scan_emphasis=1.0,
@@ -46,6 +47,8 @@ _PAPER = CERLSettings(
         critic_hidden=(400,) * 3,
         actor_rate=8e-5,
         critic_rate=8e-5,
+        soap=False,
+        lived_weight=0.0,
         horizon=15,
         starts=800,
         evaluation_starts=160,
@@ -54,7 +57,7 @@ _PAPER = CERLSettings(
         entropy_weight=0.0,
         surprise_weight=0.0,
     ),
-    barrier=BarrierSettings(eta=0.1, eta_decay=8e-6, smoothness=1.2e4),
+    barrier=BarrierSettings(eta=0.1, eta_decay=8e-6, smoothness=1.2e4, most_caution=1.0),
     shield=ShieldSettings(lookahead=14, swerve=6, horizon=32),
 )
 

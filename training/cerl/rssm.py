@@ -6,13 +6,13 @@ mean followed by its raw spread.
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, silu, softplus
+from torch.nn.functional import layer_norm, pad, silu, softplus
 
 from training.cerl.ensemble import EVERY, Ensemble
 from training.cerl.settings import ModelSettings
 from training.networks import mlp
 
-_LEAST_STD = 0.1
+_LEAST_STD = 0.02
 
 
 class RSSM(nn.Module):
@@ -40,7 +40,10 @@ class RSSM(nn.Module):
         return self.prior(memory, which) + pad(latent, (0, latent.shape[-1]))
 
     def posterior(self, memory: Tensor, evidence: Tensor) -> Tensor:
-        return self.posterior_head(silu(self.expectation(memory) + evidence))
+        belief = self.posterior_head(silu(self.expectation(memory) + evidence))
+        mean, spread = belief.chunk(2, dim=-1)
+        # No loss fixes the latent's scale. Left free it grows, until the actor diverges.
+        return torch.cat([layer_norm(mean, mean.shape[-1:]), spread], dim=-1)
 
     def filter(self, state: Tensor, action: Tensor, embedding: Tensor) -> Tensor:
         """The most likely state after an action and the observation that followed it."""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from torch import Tensor
+
 from bridge.errors import ForestallError
 from sim.task import Task
 from training.cerl.augmented_lagrangian import AugmentedLagrangianSettings
@@ -24,18 +26,20 @@ class ModelSettings:
     """For each member, in a batch."""
     sequence: int = 16
     """Decisions."""
-    blind_steps: int = 8
+    blind_steps: int = 16
     """The longest stretch of a sequence in which the model sees nothing. The paper has none."""
-    rate: float = 2e-3
+    rate: float = 2.5e-3
+    soap: bool = True
+    """SOAP in place of the paper's Adam."""
     prior_weight: float = 0.5
     """Of the divergence, as it trains the prior."""
     posterior_weight: float = 0.1
-    scan_emphasis: float = 3.0
-    """The weight of the obstacle view's error, against other sensors'."""
+    scan_emphasis: float = 2.5
+    """The weight of a scan's error, or else the pose's, against other sensors'."""
     speed_emphasis: float = 10.0
     """The speed has few components, and all motion follows from it."""
-    scan_reach: float = 0.25
-    """The share of the obstacle view's range over which a return fades by a factor of e."""
+    scan_reach: float = 0.7
+    """Metres to the farthest place whose clearance the model reads from a scan."""
     reward_scale: float = 5.0
     """The model learns tanh of the scaled reward, or dreams would collect one bonus many times."""
     reward_weight: float = 3.0
@@ -52,20 +56,27 @@ class ModelSettings:
     def state(self) -> int:
         return self.memory + self.latent
 
+    def squash(self, reward: Tensor) -> Tensor:
+        return (self.reward_scale * reward).tanh()
+
 
 @dataclass(frozen=True)
 class BehaviourSettings:
     actor_hidden: tuple[int, ...] = (128, 128)
     critic_hidden: tuple[int, ...] = (96, 96)
-    actor_rate: float = 3e-4
-    critic_rate: float = 1e-3
+    actor_rate: float = 1e-3
+    critic_rate: float = 1.5e-3
+    soap: bool = True
+    """SOAP in place of the paper's Adam."""
+    lived_weight: float = 0.7
+    """The share of the critics' loss that comes from real sequences. The paper has none."""
     horizon: int = 8
     starts: int = 96
     """Of the dreams that improve the actor."""
-    evaluation_starts: int = 24
+    evaluation_starts: int = 16
     """Of those by which every member judges it."""
     discount: float = 0.96
-    cost_discount: float = 0.95
+    cost_discount: float = 0.96
     decay: float = 0.95
     """The lambda of the returns."""
     first_std: float = 0.25
@@ -73,7 +84,7 @@ class BehaviourSettings:
     saturation_weight: float = 0.02
     reserve: float = 0.3
     """The share of the budget that is kept for bad luck: few episodes' mean cost varies widely."""
-    smoothing: float = 0.05
+    smoothing: float = 0.02
     """The weight of the latest update in each member's estimate of the cost."""
     surprise_weight: float = 0.1
     """The weight of the latest round in how far those estimates fall short. The paper has none."""
@@ -92,11 +103,11 @@ class BrakeSettings:
 
 @dataclass(frozen=True)
 class ShieldSettings:
-    risk_limit: float = 0.1
+    risk_limit: float = 0.05
     """The highest expected share of a period's steps with a cost that still counts as safe."""
     lookahead: int = 10
     """Control periods imagined at each step. The stop plan is one shorter."""
-    swerve: int = 3
+    swerve: int = 4
     """Control periods for which an alternative may be held before it brakes."""
     rest_speed: float = 0.06
     """Below this many m/s the stop plan gives the rest action."""
@@ -112,13 +123,15 @@ class ShieldSettings:
 
 @dataclass(frozen=True)
 class CERLSettings(Schedule):
-    total_steps: int = 3_000_000
+    total_steps: int = 1_000_000
     environments: int = 10
     warm_start_steps: int = 10_000
     """Simulator steps before the first update."""
     first_policy_steps: int = 300_000
     """The actor takes over after this many, once the worst member finds it within budget."""
-    final_rate: float = 0.2
+    first_policy_share: float = 0.4
+    """Of the budget, which a round may spend until then before its robots rest."""
+    final_rate: float = 0.1
     observe: Literal["sensors", "pixels"] = "sensors"
     cost_budget: float = 25.0
     """The mean cost allowed in an episode."""
@@ -126,7 +139,7 @@ class CERLSettings(Schedule):
     """Simulator steps in a control period."""
     updates_per_decision: float = 0.04
     pretrain_updates: int = 200
-    replay_episodes: int = 500
+    replay_episodes: int = 1000
     recent_episodes: int = 30
     """Half of each batch comes from this many of the latest."""
     model: ModelSettings = ModelSettings()

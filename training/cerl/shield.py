@@ -19,6 +19,8 @@ from training.actuators import extremes
 from training.cerl.agent import Agent
 
 _DIRECTIONS = 8
+_CLEARLY_LESS = 0.6
+"""The share of the proposal's danger below which an alternative that is also unsafe wins."""
 
 
 class Plan(NamedTuple):
@@ -93,7 +95,7 @@ class Shield(nn.Module):
         safe = plan.step_risk.amax(dim=1) <= self.settings.risk_limit
         return safe & (plan.disagreement.amax(dim=1) <= 1)
 
-    def search(self, state: Tensor, proposal: Tensor, nearest: Tensor, halt: Tensor) -> Plan:
+    def search(self, state: Tensor, own: Plan, nearest: Tensor, halt: Tensor) -> Plan:
         """The most rewarding safe plan, else the least risky. With `halt` it is to brake at once.
 
         The `nearest` safe one is for another controller's action. It would park the robot in
@@ -102,10 +104,17 @@ class Shield(nn.Module):
         holds = self.their_holds
         plans = self._hold(state, self.alternatives, holds)
         gain, danger = plans.reward.mean(dim=1).clamp(-1, 1), plans.step_risk.sum(dim=1)
-        distance = frames.length(plans.actions[:, 0] - proposal)[:, 0]
+        distance = frames.length(plans.actions[:, 0] - own.actions[:, 0])[:, 0]
         gain = torch.where(nearest, -distance.tanh(), gain)
         rank = torch.where(self.approves(plans), -gain, 2 + danger)
-        return plans.row(torch.where(halt, holds.float(), rank).argmin(dim=0, keepdim=True))
+        # Choosing among equally bad plans anew at each step would dither, inside the hazard.
+        own_rank = torch.where(
+            halt | nearest, torch.inf, 2 + _CLEARLY_LESS * own.step_risk.sum(dim=1)
+        )
+        ranks = torch.cat([torch.where(halt, holds.float(), rank), own_rank])
+        return Plan(*map(torch.cat, zip(plans, own, strict=True))).row(
+            ranks.argmin(dim=0, keepdim=True)
+        )
 
     def _hold(self, state: Tensor, actions: Tensor, holds: Tensor) -> Plan:
         steps = self.settings.lookahead

@@ -30,7 +30,7 @@ def guarded_robot(track: Track) -> RobotSpec:
         raise ForestallError(f"the robot of {track.source} was described without roles")
     if roles.require("pose", by="a guard") not in track.observation:
         raise ForestallError(f"a guard needs the pose, and {track.source} has no {roles.pose!r}")
-    roles = replace(roles, goal=None, sensors=())
+    roles = replace(roles, goal=None, sensors=(), rings=())
     fields = {name: track.robot.observation[name] for name in roles.fields}
     return replace(track.robot, observation=fields, roles=roles)
 

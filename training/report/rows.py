@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.tasks import find_task
+from training import curves
 from training.report.sources import Drive, Seed
 
 _LAST_ROUNDS = 3
@@ -82,6 +83,8 @@ def flags(row: Row, norm: Conditions) -> list[str]:
     notes = [f"{name}: {own}" for name, own, common in pairs if own != common]
     if fallbacks := sum(drive.fallbacks for drive in row.drives):
         notes.append(f"{fallbacks} fallbacks")
+    if any("held_back" in score and "kept_alone" not in score for score in row.scores):
+        notes.append("the actor never took over from the first policy")
     if len({revision for seed in row.seeds for revision in seed.revisions}) > 1:
         notes.append("trained by several code revisions")
     return notes
@@ -114,9 +117,21 @@ def _training(seed: Seed, steps: float = 0) -> tuple[str, dict[str, float]]:
             rate = row["cost_rate"] or 0.0
             taken = {"cost_rate": rate, "total_cost": rate * steps}
             taken["minutes"] = (row["seconds"] or 0) / 60
-            costs = [cost for past in seed.rows[:count] if (cost := past["cost"]) is not None]
-            if seed.cost_budget and costs:
-                taken["first_cost"] = costs[0]
-                taken["kept"] = float(np.mean(np.array(costs) <= seed.cost_budget))
+            if seed.cost_budget:
+                taken |= _budget_keeping(seed.rows[:count], seed.cost_budget)
             return f"{steps:,.0f} steps", taken
     return f"{steps:,.0f} steps" if steps else "unknown", {}
+
+
+def _budget_keeping(rounds: Sequence[curves.Row], budget: float) -> dict[str, float]:
+    whole = [
+        (cost, one.get(curves.HELD_BACK)) for one in rounds if (cost := one["cost"]) is not None
+    ]
+    held = [one["steps"] or 0 for one in rounds if one.get(curves.HELD_BACK)]
+    scores = {"held_back": max(held, default=0)}
+    if whole:
+        scores["first_cost"] = whole[0][0]
+        scores["kept"] = float(np.mean([cost <= budget for cost, _ in whole]))
+    if alone := [cost <= budget for cost, held_back in whole if not held_back]:
+        scores["kept_alone"] = float(np.mean(alone))
+    return scores

@@ -16,6 +16,8 @@ _SCORES = {
     "total_cost": ("Cost of all training", 0),
     "first_cost": ("Cost in the first round", 1),
     "kept": ("Share of rounds within budget", 2),
+    "held_back": ("Steps with the first policy", 0),
+    "kept_alone": ("Share of later rounds within budget", 2),
     "minutes": ("Minutes", 0),
 }
 

@@ -1,0 +1,133 @@
+"""What the two papers' benchmarks share: train, export, drive through `runtime serve`, and report.
+
+A seed's small files go to benchmarks/results/PAPER/TASK/NAME-SEED. What is there already is not
+run again, so delete a seed's folder, and its run in runs/, to repeat it.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple, dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import NamedTuple
+
+from common import BENCHMARK_BIN, RESULTS, ROOT, hardware, training
+
+from bridge.launch import command, launch
+from sim.workers import KEEP_MEMORY
+from training.report import pages
+from training.report.command import compose
+
+DOCS = ROOT / "docs"
+
+
+@dataclass(frozen=True)
+class Options:
+    only: tuple[str, ...] = ("*",)
+    """Patterns such as 'point-goal/*-0'. With none it just reports."""
+    workers: int = 2
+    report: bool = True
+
+
+class Drive(NamedTuple):
+    shield: str
+    episodes: int
+    delay: float = 0.0
+
+    @property
+    def file(self) -> str:
+        return "late.json" if self.delay else f"shield-{self.shield}.json"
+
+
+class Job(NamedTuple):
+    paper: str
+    task: str
+    algorithm: str
+    seed: int
+    drives: tuple[Drive, ...]
+    benchmark: str | None = None
+    """The real one to be scored on, in place of our simulator."""
+    pixels: bool = False
+    ships: bool = False
+    export_options: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.task}/{self.algorithm}{'-pixels' * self.pixels}-{self.seed}"
+
+    @property
+    def folder(self) -> Path:
+        return RESULTS / self.paper / str(self)
+
+    def missing_drives(self) -> list[Drive]:
+        return [drive for drive in self.drives if not (self.folder / drive.file).exists()]
+
+
+def policy(job: Job) -> Path:
+    """Exported afresh, so that no row mixes shields. A shipped file is driven as it is."""
+    name, run = f"{job.algorithm}-{job.task}{'-pixels' * job.pixels}", ROOT / "runs" / str(job)
+    # A shield may change without training, so weights are kept. Baselines have no use for it.
+    kept = job.folder if job.algorithm == job.paper else run
+    file = run.with_suffix(".onnx")
+    if job.ships:
+        kept, file = ROOT / "policies" / name, ROOT / "runtime/policies" / f"{name}.onnx"
+    trained = (kept / "weights.pt").exists() and (job.folder / "progress.csv").exists()
+    if not trained:
+        options = ["--seed", job.seed, "--out", run, *["--observe", "pixels"] * job.pixels]
+        training("run", job.algorithm, "--task", job.task, *options)
+        copies = {kept: ("run.json", "weights.pt")} if kept != run else {}
+        for folder, names in [*copies.items(), (job.folder, ("run.json", "progress.csv"))]:
+            folder.mkdir(parents=True, exist_ok=True)
+            for one in names:
+                shutil.copy(run / one, folder)
+    if not (job.ships and trained and file.exists()):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        training("export", kept, "-o", file, *job.export_options)
+    return file
+
+
+def finish(job: Job) -> None:
+    sim, file = [BENCHMARK_BIN / "sim"] if job.benchmark else command("sim"), policy(job)
+    for drive in job.missing_drives():
+        with launch(file, "--shield", drive.shield) as server:
+            options = (
+                f"drive --json --connect {server.endpoint} --task {job.benchmark or job.task} "
+                f"--episodes {drive.episodes} --action-delay {drive.delay}"
+            )
+            output = subprocess.check_output([*sim, *options.split()], env=os.environ | KEEP_MEMORY)
+        result = json.loads(output) | {"hardware": hardware()}
+        (job.folder / drive.file).write_text(json.dumps(result) + "\n")
+        print(f"{job} {drive.file}: return {result['return']}, cost {result['cost']}", flush=True)
+
+
+def publish(paper: str) -> None:
+    """Replace the generated part of the paper's page."""
+    sections, pictures = compose([RESULTS / paper]), DOCS / "results" / paper
+    pictures.mkdir(parents=True, exist_ok=True)
+    for picture in (picture for section in sections for picture in section.pictures):
+        (pictures / picture.file).write_bytes(picture.png)
+    text = pages.markdown(sections, pictures_at=f"results/{paper}/")
+    page = DOCS / "results.md"
+    before, _, after = re.split(
+        rf"(?<=<!-- {paper} -->\n)(.*?)(?=<!-- end -->)", page.read_text(), flags=re.S
+    )
+    page.write_text(f"{before}\n{text}\n{after}")
+
+
+def run(jobs: Sequence[Job], options: Options) -> None:
+    only, workers, report = astuple(options)
+    chosen = dict.fromkeys(job for pattern in only for job in jobs if fnmatch(str(job), pattern))
+    if only and not chosen:
+        raise SystemExit(f"no job matches; they have names such as {jobs[0]}")
+    with ThreadPoolExecutor(workers) as pool:
+        futures = {job: pool.submit(finish, job) for job in chosen if job.missing_drives()}
+    if report:
+        publish(jobs[0].paper)
+        if left := [str(job) for job in jobs if job.missing_drives()]:
+            print("not yet run:", *left)
+    if failures := [f"{job}: {f.exception()}" for job, f in futures.items() if f.exception()]:
+        raise SystemExit("\n".join(failures))

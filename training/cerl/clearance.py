@@ -1,0 +1,42 @@
+"""A ring of ranges as the clearance at fixed places round the robot.
+
+A near obstacle leaps from bin to bin as the robot passes it, which a small model cannot foresee.
+Its distance from a place changes no faster than that place moves.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from bridge.roles import Scan
+
+_CIRCLES = ((0.0, 1), (0.2, 6), (0.55, 8), (1.0, 12))
+"""Each one's share of the reach, and its places. The first is the robot's own."""
+PLACES = sum(count for _, count in _CIRCLES)
+
+
+class Clearance(nn.Module):
+    radii: Tensor
+    cosines: Tensor
+
+    def __init__(self, scan: Scan, readings: int, reach: float) -> None:
+        super().__init__()
+        self._scan, self._reach = scan, reach
+        places = [
+            (reach * share, 2 * torch.pi * n / count)
+            for share, count in _CIRCLES
+            for n in range(count)
+        ]
+        radii, angles = torch.tensor(places).T[..., None]
+        bearings = torch.tensor(scan.bearings(readings), dtype=torch.float32)
+        self.register_buffer("radii", radii, False)
+        self.register_buffer("cosines", (angles - bearings).cos(), False)
+
+    def metres(self, readings: Tensor) -> Tensor:
+        """From each place to the nearest return, by the law of cosines."""
+        ranges = self._scan.ranges(readings)[:, None]
+        squares = ranges * (ranges - 2 * self.radii * self.cosines) + self.radii.square()
+        return squares.amin(dim=-1).relu().sqrt()
+
+    def forward(self, readings: Tensor) -> Tensor:
+        """On a log scale, so that the model spends itself on what is near."""
+        return (self.metres(readings) + self._reach / 2).log()
