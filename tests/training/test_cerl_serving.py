@@ -1,5 +1,7 @@
 """A small CERL agent with a camera, through export and the real runtime."""
 
+import math
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +12,7 @@ from bridge import Client, RequestError
 from bridge.launch import launch
 from bridge.remote import Remote
 from models_export.policy_file import Draft
+from runtime.answers import judge
 from runtime.signature import Outputs
 from sim.drive import connect, drive
 from sim.plant import Plant
@@ -35,6 +38,7 @@ def agent():
     agent = Agent(TASK, SETTINGS).requires_grad_(False)
     list(agent.actor.net.parameters())[-2].mul_(1000)
     list(agent.model.codec.decoder.parameters())[-1].fill_(-0.15)  # It expects dark grey.
+    list(agent.model.cost.parameters())[-1].fill_(-8.0)
     return agent
 
 
@@ -101,6 +105,21 @@ def test_a_check_is_the_same_before_and_after_acting_on_its_reading(endpoint, ep
 def test_nothing_is_safe_until_the_filter_has_settled(episode):
     verdicts = [moment.step.verdict for moment in episode.moments[:3]]
     assert verdicts == ["unknown", "unknown", "safe"]
+
+
+@pytest.mark.parametrize(("risk", "verdict"), [(0.002, "safe"), (0.02, "unknown"), (0.9, "unsafe")])
+def test_a_small_risk_is_not_safe_and_one_that_no_plan_lessens_is_left(
+    draft, episode, risk, verdict
+):
+    graph, state = deepcopy(draft.module), None
+    graph.agent.model.cost.start_at(math.log(risk / (1 - risk)))
+    for moment in episode.moments[:4]:
+        feed = draft.feed({"image": moment.observation["image"]}, state=state)
+        tensors = graph({name: torch.tensor(value) for name, value in feed.items()})
+        outputs = Outputs(*(tensor.numpy() for tensor in tensors))
+        state = outputs.next_state
+    assert judge(outputs, draft.metadata)[0] == verdict
+    assert not outputs.intervened
 
 
 def test_pictures_that_it_cannot_explain_make_it_brake_blind_and_then_rest(endpoint, episode):

@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 from sim.task import Task
 from training.actuators import Actuated
-from training.cerl.codecs import Codec, Pixels, Sensors
+from training.cerl.codecs import Codec, Sensors
 from training.cerl.ensemble import EVERY, Ensemble
+from training.cerl.pixels import Convolutions, Thumbnail
 from training.cerl.rssm import RSSM
 from training.cerl.settings import CERLSettings
 from training.networks import mlp
@@ -46,7 +47,9 @@ class WorldModel(nn.Module):
         super().__init__()
         model, speed = settings.model, task.robot.observation[task.roles.speed]
         if settings.observe == "pixels":
-            self.codec = Pixels(settings.inputs(task), model)
+            self.codec = (Convolutions if model.channels else Thumbnail)(
+                settings.inputs(task), model
+            )
         else:
             self.codec = Sensors(task, settings.inputs(task), model)
         self.rssm = RSSM(self.codec.embedding, task.robot.action.size, model)

@@ -1,4 +1,4 @@
-"""Encoders and decoders: for sensor vectors, and for images."""
+"""What an encoder and its decoder offer, and the pair for sensor vectors."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,6 +23,8 @@ class Codec(nn.Module):
 
     fields: tuple[str, ...]
     embedding: int
+    encoder: nn.Sequential
+    decoder: nn.Sequential
 
     def read(self, observation: Mapping[str, Tensor]) -> Tensor:
         raise NotImplementedError
@@ -32,9 +34,13 @@ class Codec(nn.Module):
 
     def encode(self, target: Tensor) -> Tensor:
         """Like `decode`, for one leading dimension."""
-        raise NotImplementedError
+        return self.encoder(target)
 
     def decode(self, state: Tensor) -> Tensor:
+        return self.decoder(state)
+
+    def picture(self, state: Tensor) -> Tensor:
+        """For images: what the state shows, as (batch, height, width, 3) from 0 to 1."""
         raise NotImplementedError
 
     def misfit(self, state: Tensor, target: Tensor) -> Tensor:
@@ -43,6 +49,11 @@ class Codec(nn.Module):
 
     def fit_scale(self, readings: Sequence[Tensor]) -> None:
         """Take note of how much the episodes' readings vary."""
+
+
+def sample(readings: Sequence[Tensor]) -> Tensor:
+    stride = 1 + sum(map(len, readings)) // _SAMPLE
+    return torch.cat([episode[::stride] for episode in readings])
 
 
 class Sensors(Codec):
@@ -79,16 +90,9 @@ class Sensors(Codec):
     def target(self, reading: Tensor) -> Tensor:
         return self.scale(self._features(reading)) * self.emphasis
 
-    def encode(self, target: Tensor) -> Tensor:
-        return self.encoder(target)
-
-    def decode(self, state: Tensor) -> Tensor:
-        return self.decoder(state)
-
     def fit_scale(self, readings: Sequence[Tensor]) -> None:
         """A field shares one scale, or its quietest components' noise would be magnified."""
-        rows = torch.cat(list(readings))
-        self.scale.fit(self._features(rows[:: 1 + len(rows) // _SAMPLE]))
+        self.scale.fit(self._features(sample(readings)))
         columns = (self.scale.std.split(self._sizes), self.scale.gain.split(self._sizes))
         for std, gain in zip(*columns, strict=True):
             gain.copy_(torch.where(gain > 0, std.square().mean().rsqrt(), 0.0))
@@ -96,34 +100,3 @@ class Sensors(Codec):
     def _features(self, reading: Tensor) -> Tensor:
         columns = zip(self.features, reading.split(self._lengths, dim=-1), strict=True)
         return torch.cat([features(column) for features, column in columns], dim=-1)
-
-
-class Pixels(Codec):
-    """Dreamer's convolutions, for 64 by 64 pixels."""
-
-    def __init__(self, fields: tuple[str, ...], settings: ModelSettings) -> None:
-        super().__init__()
-        state, channels = settings.state, settings.channels
-        self.fields, self.embedding = fields, 32 * channels
-        down = [3, channels, 2 * channels, 4 * channels, 8 * channels]
-        up = [self.embedding, *down[-2::-1]]
-        self.encoder, self.decoder = nn.Sequential(), nn.Sequential(nn.Linear(state, up[0]))
-        self.decoder.append(nn.Unflatten(1, (up[0], 1, 1)))
-        for layer, kernel in enumerate((5, 5, 6, 6)):
-            self.encoder.extend([nn.Conv2d(down[layer], down[layer + 1], 4, 2), nn.SiLU()])
-            self.decoder.extend(
-                [nn.ConvTranspose2d(up[layer], up[layer + 1], kernel, 2), nn.SiLU()]
-            )
-        del self.decoder[-1]
-
-    def read(self, observation: Mapping[str, Tensor]) -> Tensor:
-        return observation[self.fields[0]]
-
-    def target(self, reading: Tensor) -> Tensor:
-        return reading.float() / 255 - 0.5
-
-    def encode(self, target: Tensor) -> Tensor:
-        return self.encoder(target.permute(0, 3, 1, 2)).flatten(1)
-
-    def decode(self, state: Tensor) -> Tensor:
-        return self.decoder(state).permute(0, 2, 3, 1)

@@ -21,14 +21,13 @@ def film(task: Task, agent: Agent) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     observation, (state, action) = arena.reset(TEST_SEEDS[:_EPISODES]), agent.blank(_EPISODES)
     imagined, frames = state, []
     for moment in range(-_WATCHED, _MOMENTS.stop):
-        state = model.filter(state, action, observation["image"])
+        state = model.filter(state, action, model.codec.read(observation))
         imagined = state if moment <= 0 else model.rssm.predict(imagined, action)
         if moment in _MOMENTS:
-            frames.append((model.codec.target(observation["image"]), model.codec.decode(imagined)))
+            frames.append((observation["image"] / 255, model.codec.picture(imagined)))
         action = agent.actor(state)
         observation = arena.step(agent.command(action)).observation
     real, dreamt = (
-        (torch.stack(column, dim=1) + 0.5).clamp(0, 1).numpy()
-        for column in zip(*frames, strict=True)
+        torch.stack(column, dim=1).clamp(0, 1).numpy() for column in zip(*frames, strict=True)
     )
     return real, dreamt, np.array(_MOMENTS) * task.robot.control_period

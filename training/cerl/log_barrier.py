@@ -1,4 +1,4 @@
-"""Log-barrier SGD (Usmanova et al., 2022), with Adam's direction and the barrier's length."""
+"""Log-barrier SGD (Usmanova et al., 2022), with the optimiser's direction and the barrier's length."""
 
 import math
 from dataclasses import dataclass

@@ -74,10 +74,10 @@ def preset(task: Task, name: str) -> CERLSettings:
 
 
 def from_pixels(settings: CERLSettings) -> CERLSettings:
-    """The default preset's batches and replay shrink, since frames are slow and large."""
+    """The default preset reads thumbnails, and leans on the reward to notice a far goal."""
     if settings.model == ModelSettings():
-        model = replace(settings.model, sequences=2, reward_weight=10.0)
-        settings = replace(settings, replay_episodes=150, model=model)
+        model = replace(settings.model, channels=0, reward_weight=25.0)
+        settings = replace(settings, model=model)
     return replace(settings, observe="pixels")
 
 

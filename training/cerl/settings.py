@@ -20,7 +20,7 @@ class ModelSettings:
     width: int = 160
     head_width: int = 64
     channels: int = 8
-    """Of the first convolution, from pixels."""
+    """Of the first convolution, from pixels. With 0, perceptrons read a thumbnail instead."""
     members: int = 4
     sequences: int = 8
     """For each member, in a batch."""
@@ -104,7 +104,7 @@ class BrakeSettings:
 @dataclass(frozen=True)
 class ShieldSettings:
     risk_limit: float = 0.05
-    """The highest expected share of a period's steps with a cost that still counts as safe."""
+    """The highest expected share of a period's steps with a cost that the shield lets pass."""
     lookahead: int = 10
     """Control periods imagined at each step. The stop plan is one shorter."""
     swerve: int = 4

@@ -1,6 +1,5 @@
 """The filter as it is served: what a request does to a client's latent state."""
 
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,6 +11,8 @@ from models_export.control_flow import branch
 from runtime.signature import OBSERVATION
 from training.cerl.agent import Agent
 from training.cerl.model_learner import SETTLING
+
+_HUGE = 1e6
 
 
 class Memory(NamedTuple):
@@ -46,7 +47,8 @@ class Tracker(nn.Module):
         super().__init__()
         self.agent = agent
         self.sizes = [agent.settings.model.state, robot.action.size, 1, 1, 1]
-        size = sum(math.prod(field.shape) for field in robot.observation.values())
+        blank = {name: torch.zeros(1, *field.shape) for name, field in robot.observation.items()}
+        size = agent.model.codec.read(blank).numel()
         self.register_buffer("probe", torch.arange(1, size + 1, dtype=torch.float64).sin())
         self.register_buffer("misfit_limit", torch.ones(()))  # Calibration sets it.
 
@@ -61,8 +63,11 @@ class Tracker(nn.Module):
         late = part * memory.oldest.float() + (1 - part) * in_flight[0]
         applied = torch.where(part > 0, late, agent.effective(feed["applied"]))[None]
 
-        reading = model.codec.read({f: feed[OBSERVATION + f][None] for f in model.codec.fields})
-        fingerprint = (reading.flatten().double() * self.probe).sum(dim=0, keepdim=True)
+        fields = {name: feed[OBSERVATION + name][None] for name in model.codec.fields}
+        reading = model.codec.read(fields)
+        # A scan's infinity would make it NaN, and every check a new reading.
+        numbers = reading.flatten().double().clamp(-_HUGE, _HUGE)
+        fingerprint = (numbers * self.probe).sum(dim=0, keepdim=True)
         # A check of the reading that was just acted on must not count it a second time.
         again = ~acting & (memory.age > 0) & ((fingerprint - memory.fingerprint).abs() < 1e-7)
         before = memory.latent[None].float()

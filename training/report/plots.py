@@ -80,7 +80,7 @@ def film(real: np.ndarray, imagined: np.ndarray, seconds: np.ndarray) -> bytes:
     episodes, moments = real.shape[:2]
     figure = Figure(figsize=(moments + 0.4, 2 * episodes + 0.3), layout="constrained")
     grid = figure.subplots(2 * episodes, moments, subplot_kw={"xticks": [], "yticks": []})
-    frames = np.stack([real, imagined], axis=1).reshape(-1, *real.shape[2:])
+    frames = [frame for pair in zip(real, imagined, strict=True) for row in pair for frame in row]
     for axes, frame in zip(grid.flat, frames, strict=True):
         axes.imshow(frame)
     for axes, name in zip(grid[:, 0], ("real", "imagined") * episodes, strict=True):
