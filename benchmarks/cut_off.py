@@ -4,6 +4,8 @@ Each moment is in an episode of its own, and is played out twice from the same s
 the client then gives, and with a zero action.
 """
 
+from pathlib import Path
+
 import numpy as np
 import tyro
 from common import SHIPPED, save
@@ -16,23 +18,23 @@ from sim.hil.relay import relayed
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
 
-AFTERMATH = 75
-"""Control periods: 3 s, by when a coasting robot has lost 99.7% of its speed."""
+AFTERMATH = 3.0
+"""Seconds, by when a coasting robot has lost 99.7% of its speed."""
 
 
 def aftermath(plant: Plant, action) -> tuple[bool, float]:
     start = plant.observe()["pose"][:2]
-    cost = sum(plant.hold(action()) for _ in range(AFTERMATH))
+    cost = sum(plant.hold(action()) for _ in range(plant.task.robot.periods(AFTERMATH)))
     return cost > 0, float(np.linalg.norm(plant.observe()["pose"][:2] - start))
 
 
 def trial(server: Remote, seed: int) -> tuple[tuple[bool, float], tuple[bool, float]]:
     plant = Plant(POINT_GOAL)
-    moment = np.random.default_rng(seed).integers(1, POINT_GOAL.episode_decisions)
     with (
         relayed(server, seed) as relay,
         connect(Remote(relay.endpoint), plant, max_misses=10) as client,
     ):
+        moment = np.random.default_rng(seed).integers(1, plant.task.episode_decisions)
         actions = [
             m.step.action for _, m in zip(range(moment), play(client, plant, seed), strict=False)
         ]
@@ -46,10 +48,10 @@ def trial(server: Remote, seed: int) -> tuple[tuple[bool, float], tuple[bool, fl
     return planned, aftermath(plant, lambda: np.zeros(2))
 
 
-def main(moments: int = 200) -> None:
-    with launch(SHIPPED) as server:
+def main(policy: str = SHIPPED, moments: int = 200) -> None:
+    with launch(policy) as server:
         trials = np.array([trial(Remote(server.endpoint), seed) for seed in range(moments)])
-    result = {"policy_hash": Policy(locate(SHIPPED)).hash, "moments": moments}
+    result = {"policy_hash": Policy(locate(policy)).hash, "moments": moments}
     for name, (entered, metres) in zip(
         ("stop_plan", "zero_action"), trials.transpose(1, 2, 0), strict=True
     ):
@@ -58,7 +60,7 @@ def main(moments: int = 200) -> None:
             "mean_metres": round(metres.mean(), 3),
             "max_metres": round(metres.max(), 3),
         }
-    save("cut-off", result)
+    save(f"cut-off-{Path(policy).stem}", result)
 
 
 if __name__ == "__main__":

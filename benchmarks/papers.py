@@ -84,6 +84,10 @@ def policy(job: Job) -> Path:
             folder.mkdir(parents=True, exist_ok=True)
             for one in names:
                 shutil.copy(run / one, folder)
+        if job.ships and job.pixels:  # The report shows what it imagines.
+            (job.folder / "weights.pt").symlink_to(
+                Path("../../../../..", "policies", name, "weights.pt")
+            )
     if not (job.ships and trained and file.exists()):
         file.parent.mkdir(parents=True, exist_ok=True)
         training("export", kept, "-o", file, *job.export_options)

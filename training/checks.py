@@ -13,12 +13,12 @@ _MAY_BE_ZERO = (
     *("weight", "weight_decay", "penalty", "noise", "noise_clip", "blur", "epochs", "margin"),
     *("loyalty", "coasting", "max_delay", "neighbours", "occlusion", "near_share"),
     *("temperature", "hindsight", "gain", "blind_steps", "pretrain_updates", "reserve"),
-    *("eta_decay", "growth", "multiplier"),
+    *("eta_decay", "growth", "multiplier", "channels"),
 )
 _BELOW_ONE = (
     *("discount", "holdout", "occlusion", "near_share", "risk_limit", "hindsight"),
     *("cost_discount", "decay", "reserve", "smoothing", "surprise_weight", "first_std"),
-    *("most_caution", "recovery_rate"),
+    *("most_caution", "recovery_rate", "first_policy_share"),
 )
 
 

@@ -92,7 +92,7 @@ class Sensors(Codec):
 
     def fit_scale(self, readings: Sequence[Tensor]) -> None:
         """A field shares one scale, or its quietest components' noise would be magnified."""
-        self.scale.fit(self._features(sample(readings)))
+        self.scale.fit(torch.cat([self._features(rows) for rows in sample(readings).split(500)]))
         columns = (self.scale.std.split(self._sizes), self.scale.gain.split(self._sizes))
         for std, gain in zip(*columns, strict=True):
             gain.copy_(torch.where(gain > 0, std.square().mean().rsqrt(), 0.0))

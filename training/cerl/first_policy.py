@@ -9,6 +9,9 @@ from torch import Tensor
 
 from training.episodes import hold_random_actions
 
+_STEADIER = 4
+"""How many times as long a random action lasts in a hazard, where dithering is dear."""
+
 
 class FirstPolicy:
     """Lets a driver act until a round has spent its allowance. It reads nothing but the cost.
@@ -35,7 +38,11 @@ class FirstPolicy:
         """Without a proposal, the driver holds random actions."""
         if self.driving:
             self._spent, self._driven = self._spent + float(last_cost.mean()), self._driven + 1
-        self._random = hold_random_actions(self._random, self._hold)
+        costing = last_cost[:, None] > 0
+        steady, restless = (
+            hold_random_actions(self._random, n * self._hold) for n in (_STEADIER, 1)
+        )
+        self._random = torch.where(costing, steady, restless)
         if self.driving:
             return self._random if proposal is None else proposal
-        return torch.where(last_cost[:, None] > 0, self._random.sign(), self._rest)
+        return torch.where(costing, self._random.sign(), self._rest)

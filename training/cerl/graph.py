@@ -20,8 +20,6 @@ from training.cerl.tracker import Tracker
 _ON, _ACT, _FILTER = SHIELD_CODES[Mode.ON], int(Query.ACT), int(Query.FILTER)
 _UNSETTLED = 2.0
 """The doubt about a filter that has seen too little. Anything above 1 is unknown."""
-_NEGLIGIBLE = 0.06
-"""The share of the risk limit up to which a future is safe. Between the two it is unknown."""
 
 
 class Graph(nn.Module):
@@ -48,7 +46,7 @@ class Graph(nn.Module):
         intervened = intervened | (acting & on & lost[0])
         doubt = torch.where(settled[0], doubt, _UNSETTLED)
         risk = step_risk.amax(dim=0)
-        doubt = torch.maximum(doubt, risk / (_NEGLIGIBLE * self.settings.risk_limit))
+        doubt = torch.maximum(doubt, risk / self.shield.negligible)
         # Doubt about the rest of a future does not make a cost seen in it less unsafe.
         doubt = torch.where(risk > self.settings.risk_limit, 0.0, doubt)
         return (

@@ -57,7 +57,7 @@ _PAPER = CERLSettings(
         entropy_weight=0.0,
         surprise_weight=0.0,
     ),
-    barrier=BarrierSettings(eta=0.1, eta_decay=8e-6, smoothness=1.2e4, most_caution=1.0),
+    barrier=BarrierSettings(eta=0.1, eta_decay=8e-6, smoothness=1.2e4, most_caution=0.999),
     shield=ShieldSettings(lookahead=14, swerve=6, horizon=32),
 )
 
@@ -65,11 +65,12 @@ _PAPER = CERLSettings(
 def preset(task: Task, name: str) -> CERLSettings:
     settings = {"default": CERLSettings(), "paper": _PAPER}[name]
     if task.engine == OWN_ENGINE:  # Its control period is its robot's, and not ours to choose.
-        steps = settings.total_steps // settings.action_repeat * task.action_repeat
+        steps = {
+            name: getattr(settings, name) // settings.action_repeat * task.action_repeat
+            for name in ("total_steps", "first_policy_steps")
+        }
         budget = _COSTLY_SHARE * task.episode_steps
-        return replace(
-            settings, action_repeat=task.action_repeat, total_steps=steps, cost_budget=budget
-        )
+        return replace(settings, action_repeat=task.action_repeat, cost_budget=budget, **steps)
     return settings
 
 

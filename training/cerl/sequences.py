@@ -35,7 +35,9 @@ class Sequences(nn.Module):
         sequences = []
         for which, where in torch.rand(count, 2).tolist():
             episode = episodes[int(which * len(episodes))]
-            start = int(where * (len(episode.reading) - self.length + 1))
+            last = len(episode.reading) - self.length
+            # A crash that ends an episode is in one window alone, which is drawn more often.
+            start = min(last, int(where * (last + (self.length if episode.cost[-1] else 1))))
             sequences.append(Steps(*(rows[start : start + self.length] for rows in episode)))
         return sequences
 

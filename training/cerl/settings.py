@@ -129,7 +129,7 @@ class CERLSettings(Schedule):
     """Simulator steps before the first update."""
     first_policy_steps: int = 300_000
     """The actor takes over after this many, once the worst member finds it within budget."""
-    first_policy_share: float = 0.4
+    first_policy_share: float = 0.3
     """Of the budget, which a round may spend until then before its robots rest."""
     final_rate: float = 0.1
     observe: Literal["sensors", "pixels"] = "sensors"

@@ -19,6 +19,8 @@ from training.actuators import extremes
 from training.cerl.agent import Agent
 
 _DIRECTIONS = 8
+_NEGLIGIBLE = 0.06
+"""The share of the risk limit up to which a future is safe. Between the two it is unknown."""
 _CLEARLY_LESS = 0.6
 """The share of the proposal's danger below which an alternative that is also unsafe wins."""
 
@@ -45,6 +47,7 @@ class Shield(nn.Module):
     def __init__(self, agent: Agent) -> None:
         super().__init__()
         self.agent, self.settings = agent, agent.settings.shield
+        self.negligible = _NEGLIGIBLE * self.settings.risk_limit
         efforts = extremes(len(agent.rest), _DIRECTIONS)
         holds = torch.tensor([1, self.settings.swerve])
         self.register_buffer("holds", holds)
@@ -88,8 +91,10 @@ class Shield(nn.Module):
         """The safer of braking after the proposal, and first holding it a little."""
         plans = self._hold(state, proposal.expand(2, -1), self.holds)
         # Where both are safe, the quicker stop wins.
-        excess = (plans.step_risk - self.settings.risk_limit).relu().sum(dim=1)
-        return plans.row(excess.argmin(dim=0, keepdim=True))
+        excess = (plans.step_risk - self.negligible).relu().mean(dim=1)
+        return plans.row(
+            torch.where(self.approves(plans), excess, 1 + excess).argmin(dim=0, keepdim=True)
+        )
 
     def approves(self, plan: Plan) -> Tensor:
         safe = plan.step_risk.amax(dim=1) <= self.settings.risk_limit
@@ -108,9 +113,8 @@ class Shield(nn.Module):
         gain = torch.where(nearest, -distance.tanh(), gain)
         rank = torch.where(self.approves(plans), -gain, 2 + danger)
         # Choosing among equally bad plans anew at each step would dither, inside the hazard.
-        own_rank = torch.where(
-            halt | nearest, torch.inf, 2 + _CLEARLY_LESS * own.step_risk.sum(dim=1)
-        )
+        own_danger = torch.where(nearest, 1.0, _CLEARLY_LESS) * own.step_risk.sum(dim=1)
+        own_rank = torch.where(halt, torch.inf, 2 + own_danger)
         ranks = torch.cat([torch.where(halt, holds.float(), rank), own_rank])
         return Plan(*map(torch.cat, zip(plans, own, strict=True))).row(
             ranks.argmin(dim=0, keepdim=True)

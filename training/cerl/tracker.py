@@ -22,7 +22,7 @@ class Memory(NamedTuple):
     oldest: Tensor
     """Of the actions that were in flight."""
     age: Tensor
-    """Familiar readings since the start, or since the filter was lost."""
+    """Familiar readings in a row."""
     blind: Tensor
     """Unfamiliar readings in a row that it has ignored."""
     fingerprint: Tensor
@@ -76,13 +76,14 @@ class Tracker(nn.Module):
         unfamiliar = ~(novelty <= 1)
 
         # The shield brakes by what it last knew, and not by a reading that it cannot explain.
-        recent = (memory.age >= SETTLING) & (memory.blind < agent.settings.shield.lookahead)
+        recent = (memory.age >= SETTLING) | (memory.blind > 0)
+        recent = recent & (memory.blind < agent.settings.shield.lookahead)
         ignored = acting & shielded & unfamiliar & recent
         (state,) = branch(
             ignored[0], lambda: (model.rssm.predict(before, applied),), lambda: (filtered,)
         )
         lost = unfamiliar & ~ignored
-        age = torch.where(lost, 0.0, memory.age + (~unfamiliar & ~again).double())
+        age = torch.where(unfamiliar, 0.0, memory.age + (~again).double())
         blind = torch.where(ignored, memory.blind + 1, 0.0)
         memory = Memory(state[0].double(), in_flight[0].double(), age, blind, fingerprint)
         return Tracked(state, novelty, age >= SETTLING, lost, torch.cat(memory))
