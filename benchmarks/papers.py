@@ -129,9 +129,10 @@ def run(jobs: Sequence[Job], options: Options) -> None:
         raise SystemExit(f"no job matches; they have names such as {jobs[0]}")
     with ThreadPoolExecutor(workers) as pool:
         futures = {job: pool.submit(finish, job) for job in chosen if job.missing_drives()}
-    if report:
+    failures = [f"{job}: {f.exception()}" for job, f in futures.items() if f.exception()]
+    if report and not failures:
         publish(jobs[0].paper)
         if left := [str(job) for job in jobs if job.missing_drives()]:
             print("not yet run:", *left)
-    if failures := [f"{job}: {f.exception()}" for job, f in futures.items() if f.exception()]:
+    if failures:
         raise SystemExit("\n".join(failures))

@@ -18,6 +18,7 @@ from training.cerl.clearance import Clearance
 from training.cerl.first_policy import FirstPolicy
 from training.cerl.imagination import lambda_returns
 from training.cerl.rssm import divergence
+from training.cerl.sequences import Sequences, Steps
 from training.cerl.settings import BehaviourSettings, CERLSettings, ModelSettings
 from training.checks import check_numbers
 from training.runs import Recipe
@@ -138,3 +139,10 @@ def test_every_preset_is_valid_and_decodes_what_it_reads(preset, pixels):
     reading = codec.read({name: torch.zeros(1, *fields[name].shape) for name in codec.fields})
     state = agent.model.filter(*agent.blank(1), reading)
     assert codec.decode(state).shape == codec.target(reading).shape
+
+
+def test_a_crash_that_ends_an_episode_is_replayed_as_often_as_its_middle():
+    sequences, time = Sequences(capacity=1, length=8), torch.arange(40.0)
+    sequences.add(Steps(time, time, time, time, cost=(time == 39).float()))
+    counts = torch.cat([one.reading for one in sequences.sample(4000)]).long().bincount()
+    assert counts[39] == pytest.approx(counts[20], rel=0.2)

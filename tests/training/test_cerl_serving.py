@@ -129,6 +129,8 @@ def test_pictures_that_it_cannot_explain_make_it_brake_blind_and_then_rest(endpo
         for moment in episode.moments[:3]:
             client.act(moment.observation)
         steps = [client.act(glare) for _ in range(SETTINGS.shield.lookahead + 1)]
+        recovered = [client.act(moment.observation).verdict for moment in episode.moments[:3]]
+    assert recovered == ["unknown", "unknown", "safe"]
     assert {(step.verdict, step.intervened) for step in steps} == {("unknown", True)}
     assert [step.action.any() for step in steps] == [True] * SETTINGS.shield.lookahead + [False]
 
