@@ -54,6 +54,7 @@ class Job(NamedTuple):
     """The real one to be scored on, in place of our simulator."""
     pixels: bool = False
     ships: bool = False
+    run_options: tuple[str, ...] = ()
     export_options: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -78,7 +79,7 @@ def policy(job: Job) -> Path:
     trained = (kept / "weights.pt").exists() and (job.folder / "progress.csv").exists()
     if not trained:
         options = ["--seed", job.seed, "--out", run, *["--observe", "pixels"] * job.pixels]
-        training("run", job.algorithm, "--task", job.task, *options)
+        training("run", job.algorithm, "--task", job.task, *options, *job.run_options)
         copies = {kept: ("run.json", "weights.pt")} if kept != run else {}
         for folder, names in [*copies.items(), (job.folder, ("run.json", "progress.csv"))]:
             folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Log-barrier SGD (Usmanova et al., 2022), with the optimiser's direction and the barrier's length."""
+"""Log-barrier SGD (Usmanova et al., 2022), which bounds the length of an optimiser's step."""
 
 import math
 from dataclasses import dataclass
