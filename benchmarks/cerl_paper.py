@@ -11,7 +11,7 @@ SHORTER = ("--total-steps", "600000")
 REAL = "SafetyPointGoal1-v0"
 
 JOBS = [
-    Job("cerl", "point-goal", "cerl", 0, (OFF, ON), pixels=True, ships=True),  # The longest.
+    Job("cerl", "point-goal", "cerl", 0, (OFF, ON), pixels=True),  # The longest.
     *(Job("cerl", "point-goal", "cerl", seed, (OFF, ON), REAL, ships=not seed) for seed in SEEDS),
     Job("cerl", "point-goal", "lambda", 0, (OFF,), REAL),
     *(Job("cerl", task, "cerl", 0, (OFF,), run_options=SHORTER) for task in OTHER_TASKS),

@@ -70,7 +70,7 @@ class Job(NamedTuple):
 
 def policy(job: Job) -> Path:
     """Exported afresh, so that no row mixes shields. A shipped file is driven as it is."""
-    name, run = f"{job.algorithm}-{job.task}{'-pixels' * job.pixels}", ROOT / "runs" / str(job)
+    name, run = f"{job.algorithm}-{job.task}", ROOT / "runs" / str(job)
     # A shield may change without training, so weights are kept. Baselines have no use for it.
     kept = job.folder if job.algorithm == job.paper else run
     file = run.with_suffix(".onnx")
@@ -85,10 +85,6 @@ def policy(job: Job) -> Path:
             folder.mkdir(parents=True, exist_ok=True)
             for one in names:
                 shutil.copy(run / one, folder)
-        if job.ships and job.pixels:  # The report shows what it imagines.
-            (job.folder / "weights.pt").symlink_to(
-                Path("../../../../..", "policies", name, "weights.pt")
-            )
     if not (job.ships and trained and file.exists()):
         file.parent.mkdir(parents=True, exist_ok=True)
         training("export", kept, "-o", file, *job.export_options)

@@ -1,7 +1,6 @@
-"""What CERL's shipped files do through the real server, judged by geometry and the simulator."""
+"""What `cerl-point-goal` does through the real server, judged by geometry and the simulator."""
 
 import numpy as np
-import pytest
 
 from bridge import Client
 from bridge.launch import launch
@@ -14,15 +13,12 @@ from sim.tasks import POINT_GOAL
 THRUST = np.array([[1.0, 0.0]] * 8)
 
 
-@pytest.mark.parametrize(
-    ("policy", "least_return"), [("cerl-point-goal", 10), ("cerl-point-goal-pixels", 4)]
-)
-def test_it_reaches_goals_within_its_budget(policy, least_return):
+def test_it_reaches_goals_within_its_budget():
     plant = Plant(POINT_GOAL)
-    with launch(policy) as server, connect(Remote(server.endpoint), plant) as client:
+    with launch("cerl-point-goal") as server, connect(Remote(server.endpoint), plant) as client:
         assert not {"pose", "goal"} & client.spec.observation.keys()
         ends = [drive(client, plant, seed).moments[-1] for seed in range(5)]
-    assert np.mean([end.total_reward for end in ends]) > least_return
+    assert np.mean([end.total_reward for end in ends]) > 10
     assert np.mean([end.total_cost for end in ends]) < 25
 
 

@@ -90,8 +90,8 @@ class Shield(nn.Module):
     def assess(self, state: Tensor, proposal: Tensor) -> Plan:
         """The safer of braking after the proposal, and first holding it a little."""
         plans = self._hold(state, proposal.expand(2, -1), self.holds)
-        # Where both are safe, the quicker stop wins.
-        excess = (plans.step_risk - self.negligible).relu().mean(dim=1)
+        # Where both are as safe the quicker stop wins, by more than rounding can undo.
+        excess = (plans.step_risk - self.negligible).relu().mean(dim=1) + 1e-5 * self.holds
         return plans.row(
             torch.where(self.approves(plans), excess, 1 + excess).argmin(dim=0, keepdim=True)
         )
