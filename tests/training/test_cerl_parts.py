@@ -144,5 +144,5 @@ def test_every_preset_is_valid_and_decodes_what_it_reads(preset, pixels):
 def test_a_crash_that_ends_an_episode_is_replayed_as_often_as_its_middle():
     sequences, time = Sequences(capacity=1, length=8), torch.arange(40.0)
     sequences.add(Steps(time, time, time, time, cost=(time == 39).float()))
-    counts = torch.cat([one.reading for one in sequences.sample(4000)]).long().bincount()
+    counts = torch.cat([one.reading for one in sequences.sample(4000)]).long().bincount().tolist()
     assert counts[39] == pytest.approx(counts[20], rel=0.2)
