@@ -92,7 +92,9 @@ class Description:
 
     def robot_with(self, fields: Sequence[str]) -> RobotSpec:
         """The robot as a policy that reads only these fields knows it."""
-        return replace(self.robot, observation={f: self.robot.observation[f] for f in fields})
+        observation = {name: self.robot.observation[name] for name in fields}
+        rings = tuple(name for name in self.roles.rings if name in fields)
+        return replace(self.robot, observation=observation, roles=replace(self.roles, rings=rings))
 
 
 @dataclass(frozen=True)
