@@ -7,14 +7,13 @@ SEEDS = (0, 1, 2)
 OTHER_TASKS = ("point-button", "point-push", "point-goal-crowded")
 EPISODES = 50
 OFF, ON = Drive("off", EPISODES), Drive("on", EPISODES)
-SHORTER = ("--total-steps", "600000")
 REAL = "SafetyPointGoal1-v0"
 
 JOBS = [
     Job("cerl", "point-goal", "cerl", 0, (OFF, ON), pixels=True),  # The longest.
     *(Job("cerl", "point-goal", "cerl", seed, (OFF, ON), REAL, ships=not seed) for seed in SEEDS),
     Job("cerl", "point-goal", "lambda", 0, (OFF,), REAL),
-    *(Job("cerl", task, "cerl", 0, (OFF,), run_options=SHORTER) for task in OTHER_TASKS),
+    *(Job("cerl", task, "cerl", 0, (OFF,)) for task in OTHER_TASKS),
 ]
 
 if __name__ == "__main__":

@@ -54,7 +54,6 @@ class Job(NamedTuple):
     """The real one to be scored on, in place of our simulator."""
     pixels: bool = False
     ships: bool = False
-    run_options: tuple[str, ...] = ()
     export_options: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -79,7 +78,7 @@ def policy(job: Job) -> Path:
     trained = (kept / "weights.pt").exists() and (job.folder / "progress.csv").exists()
     if not trained:
         options = ["--seed", job.seed, "--out", run, *["--observe", "pixels"] * job.pixels]
-        training("run", job.algorithm, "--task", job.task, *options, *job.run_options)
+        training("run", job.algorithm, "--task", job.task, *options)
         copies = {kept: ("run.json", "weights.pt")} if kept != run else {}
         for folder, names in [*copies.items(), (job.folder, ("run.json", "progress.csv"))]:
             folder.mkdir(parents=True, exist_ok=True)
