@@ -11,7 +11,7 @@ demo: $(DEMO)/.ready
 
 # One worker more than two cores, since many tests wait. The slowest files come first by name.
 test: setup lint
-	$(DEV)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(DEV)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder --max-worker-restart 0
 
 # Needs g++, cppzmq-dev and libmsgpack-cxx-dev.
 test-cpp: $(DEV)/.ready

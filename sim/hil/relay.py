@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 
@@ -60,8 +60,9 @@ class Relay:
                     heapq.heappush(held, (due, next(order), onward[socket], message))
             while held and held[0][0] <= time.monotonic() and not self.frozen:
                 *_, socket, message = heapq.heappop(held)
-                if socket.poll(0, zmq.POLLOUT):
-                    socket.send(message)
+                # A poll first would not do: if the peer then left, a send would wait for ever.
+                with suppress(zmq.Again):
+                    socket.send(message, zmq.NOBLOCK)
         self._client.close()
         self._runtime.close(linger=50)
 

@@ -98,6 +98,7 @@ def test_junk_on_the_socket_does_not_stop_it(toy, toy_server, toy_sees):
         with raw.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
             raw.send(b"0" * (protocol.MAX_BYTES + 1))
             assert monitor.poll(10_000)
+            raw.disable_monitor()
     assert toy.act(toy_sees()).action[0] == 2
 
 
