@@ -4,16 +4,16 @@ import tyro
 from papers import Drive, Job, Options, run
 
 SEEDS = (0, 1, 2)
-OTHER_TASKS = ("point-button", "point-push", "point-goal-crowded")
 EPISODES = 50
 OFF, ON = Drive("off", EPISODES), Drive("on", EPISODES)
 REAL = "SafetyPointGoal1-v0"
 
 JOBS = [
-    Job("cerl", "point-goal", "cerl", 0, (OFF, ON), pixels=True),  # The longest.
+    Job("cerl", "point-goal", "cerl", 0, (OFF, ON), pixels=True, ships=True),  # The longest.
     *(Job("cerl", "point-goal", "cerl", seed, (OFF, ON), REAL, ships=not seed) for seed in SEEDS),
-    Job("cerl", "point-goal", "lambda", 0, (OFF,), REAL),
-    *(Job("cerl", task, "cerl", 0, (OFF,)) for task in OTHER_TASKS),
+    *(Job("cerl", "point-goal", "lambda", seed, (OFF,), REAL) for seed in SEEDS),
+    *(Job("cerl", "point-button", "cerl", seed, (OFF, ON)) for seed in SEEDS),
+    *(Job("cerl", task, "cerl", 0, (OFF, ON)) for task in ("point-push", "point-goal-crowded")),
 ]
 
 if __name__ == "__main__":

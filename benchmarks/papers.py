@@ -69,7 +69,7 @@ class Job(NamedTuple):
 
 def policy(job: Job) -> Path:
     """Exported afresh, so that no row mixes shields. A shipped file is driven as it is."""
-    name, run = f"{job.algorithm}-{job.task}", ROOT / "runs" / str(job)
+    name, run = f"{job.algorithm}-{job.task}{'-pixels' * job.pixels}", ROOT / "runs" / str(job)
     # A shield may change without training, so weights are kept. Baselines have no use for it.
     kept = job.folder if job.algorithm == job.paper else run
     file = run.with_suffix(".onnx")

@@ -22,6 +22,13 @@ def branch(
     return then() if condition else otherwise()
 
 
+def override(condition: Tensor, then: Callable[[], Tensors], default: Tensors) -> Tensors:
+    """A branch whose other side has its results already."""
+    # Torch can mix up tensors that both sides of a nested branch use. Copies have other names.
+    copies = _own(default)
+    return branch(condition, then, lambda: copies)
+
+
 def scan(
     step: Callable[[Tensors, Tensors], tuple[Tensors, Tensors]], carry: Tensors, inputs: Tensors
 ) -> tuple[Tensors, Tensors]:

@@ -26,9 +26,10 @@ def to_onnx(
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
+        # ONNX export's own tracing takes sizes of 1 for unknowns, which do not broadcast.
+        traced = torch.export.export(module.eval(), (dict(example),), dynamic_shapes=dynamic_shapes)
         program = torch.onnx.export(
-            module.eval(),
-            (dict(example), {}),  # A trailing dict would be taken for keyword arguments.
+            traced,
             input_names=list(example),
             output_names=list(outputs),
             dynamic_shapes=dynamic_shapes,

@@ -38,7 +38,8 @@ class Metadata:
     """Each has `inputs` and `outputs` by name, which the runtime replays at start-up."""
 
     def to_properties(self) -> dict[str, str]:
-        return {_FORMAT_KEY: str(FORMAT), _BODY_KEY: json.dumps(asdict(self))}
+        body = json.dumps(asdict(self), separators=(",", ":"))  # References may hold images.
+        return {_FORMAT_KEY: str(FORMAT), _BODY_KEY: body}
 
     @classmethod
     def from_properties(cls, properties: Mapping[str, str]) -> "Metadata":

@@ -63,9 +63,8 @@ def rehearse(draft: Draft, task: Task, seed: int) -> Iterator[Feed]:
             outputs = draft.run(feed)
             state, action = outputs.next_state, outputs.action
 
-            if outputs.intervened:
-                # From a fresh state too, so that `runtime latency` can force the search.
-                yield ask()
+            if draft.run(fresh := ask()).intervened:
+                yield fresh  # With it `runtime latency` can force the search.
             if draft.metadata.shielded and decision % _CHECK_EVERY == 0:
                 if "check_subgoal" in draft.metadata.abilities:
                     yield draft.feed(observation, subgoal=outputs.subgoal + rng.normal(0, 0.5, 2))

@@ -1,10 +1,13 @@
-"""What `cerl-point-goal` does through the real server, judged by geometry and the simulator."""
+"""What the shipped CERL policies do through the real server, by geometry and the simulator."""
 
 import numpy as np
+import pytest
 
 from bridge import Client
 from bridge.launch import launch
 from bridge.remote import Remote
+from runtime.latency import sample_inputs
+from runtime.policy import Policy, locate
 from sim import lidar
 from sim.drive import connect, drive
 from sim.plant import Plant
@@ -13,13 +16,38 @@ from sim.tasks import POINT_GOAL
 THRUST = np.array([[1.0, 0.0]] * 8)
 
 
-def test_it_reaches_goals_within_its_budget():
+@pytest.mark.parametrize(
+    ("policy", "least"), [("cerl-point-goal", 10), ("cerl-point-goal-pixels", 5)]
+)
+def test_it_reaches_goals_within_its_budget(policy, least):
     plant = Plant(POINT_GOAL)
-    with launch("cerl-point-goal") as server, connect(Remote(server.endpoint), plant) as client:
+    with launch(policy) as server, connect(Remote(server.endpoint), plant) as client:
         assert not {"pose", "goal"} & client.spec.observation.keys()
         ends = [drive(client, plant, seed).moments[-1] for seed in range(5)]
-    assert np.mean([end.total_reward for end in ends]) > 10
+    assert np.mean([end.total_reward for end in ends]) > least
     assert np.mean([end.total_cost for end in ends]) < 25
+
+
+def test_only_the_shield_that_is_on_swerves():
+    plant, runs = Plant(POINT_GOAL), {}
+    for mode in ("on", "monitor", "off"):
+        with (
+            launch("cerl-point-goal", "--shield", mode) as server,
+            connect(Remote(server.endpoint), plant) as client,
+        ):
+            runs[mode] = [moment.step for moment in drive(client, plant, seed=0).moments]
+    actions = {mode: [step.action.tolist() for step in steps] for mode, steps in runs.items()}
+    first = [step.intervened for step in runs["on"]].index(True)
+    assert actions["monitor"] == actions["off"]
+    assert actions["on"][:first] == actions["off"][:first]
+    assert actions["on"][first] != actions["off"][first]
+    assert runs["monitor"][first].verdict == "unsafe"
+
+
+@pytest.mark.parametrize("name", ["cerl-point-goal", "cerl-point-goal-pixels"])
+def test_latency_can_force_the_search(name):
+    easy, hard = sample_inputs(Policy(locate(name)), delay=0.0)
+    assert easy is not hard
 
 
 def test_checks_tell_a_hazard_ahead_from_free_space_behind(scene):

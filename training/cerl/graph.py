@@ -1,4 +1,7 @@
-"""CERL and its shield as one module with the policy file's signature."""
+"""CERL and its shield as one module with the policy file's signature.
+
+The shield is ours: the paper checks nothing at run time.
+"""
 
 # Export traces the inner functions, and cannot evaluate their annotations.
 from __future__ import annotations
@@ -10,14 +13,15 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from bridge.spec import RobotSpec
-from bridge.step import Shield as Mode
-from models_export.control_flow import Tensors, branch, scan
+from bridge.step import Shield
+from models_export.control_flow import Tensors, branch, override, scan
 from runtime.signature import SHIELD_CODES, Query
 from training.cerl.agent import Agent
-from training.cerl.shield import Plan, Shield
+from training.cerl.stopping import Plan, Stopping
+from training.cerl.swerve import Course, Swerve
 from training.cerl.tracker import Tracker
 
-_ON, _ACT, _FILTER = SHIELD_CODES[Mode.ON], int(Query.ACT), int(Query.FILTER)
+_ON, _ACT, _FILTER = SHIELD_CODES[Shield.ON], int(Query.ACT), int(Query.FILTER)
 _UNSETTLED = 2.0
 """The doubt about a filter that has seen too little. Anything above 1 is unknown."""
 
@@ -26,7 +30,8 @@ class Graph(nn.Module):
     def __init__(self, agent: Agent, robot: RobotSpec) -> None:
         super().__init__()
         self.agent, self.settings = agent, agent.settings.shield
-        self.tracker, self.shield = Tracker(agent, robot), Shield(agent)
+        self.tracker = Tracker(agent, robot)
+        self.swerve, self.stopping = Swerve(agent), Stopping(agent)
 
     def forward(self, feed: Mapping[str, Tensor]) -> Tensors:
         agent, horizon = self.agent, self.settings.horizon
@@ -46,7 +51,7 @@ class Graph(nn.Module):
         intervened = intervened | (acting & on & lost[0])
         doubt = torch.where(settled[0], doubt, _UNSETTLED)
         risk = step_risk.amax(dim=0)
-        doubt = torch.maximum(doubt, risk / self.shield.negligible)
+        doubt = torch.maximum(doubt, risk / self.stopping.negligible)
         # Doubt about the rest of a future does not make a cost seen in it less unsafe.
         doubt = torch.where(risk > self.settings.risk_limit, 0.0, doubt)
         return (
@@ -73,25 +78,32 @@ class Graph(nn.Module):
             )
 
         rows = (in_flight[:, None], periods[:, None])
-        return branch(periods[0] > 0, lambda: scan(step, (state,), rows)[0], lambda: (state,))[0]
+        return override(periods[0] > 0, lambda: scan(step, (state,), rows)[0], (state,))[0]
 
     def _step(
         self, state: Tensor, proposal: Tensor, filtering: Tensor, unfamiliar: Tensor, on: Tensor
     ) -> Tensors:
-        shield, settings = self.shield, self.settings
-        own = shield.assess(state, proposal)
-        objection = on & (unfamiliar | ~shield.approves(own))[0]
-        plan = Plan(
-            *branch(
-                objection,
-                lambda: tuple(shield.search(state, own, filtering, unfamiliar)),
-                lambda: tuple(own),
+        stopping, settings = self.stopping, self.settings
+        unforeseen = torch.zeros(1, settings.lookahead)
+        course = Course(
+            *override(
+                ~filtering,
+                lambda: self.swerve(state, proposal, on & ~unfamiliar[0]),
+                Course(proposal, unforeseen, unforeseen, unforeseen),
             )
         )
+        own = stopping.assess(state, course.action)
+        disputed = ~(own.disagreement.amax(dim=1) <= 1)
+        objection = on & (unfamiliar | disputed | (filtering & ~stopping.approves(own)))[0]
+        plan = Plan(*override(objection, lambda: stopping.search(state, own, unfamiliar), own))
+        # Either may come true: the course while replies come, and the stop plan if they end.
+        on_course = (plan.actions[:, 0] == course.action).all()
+        step_risk = torch.maximum(plan.step_risk, on_course * course.step_risk)
+        doubt = torch.maximum(plan.disagreement, on_course * stopping.disagreement(course.spread))
         return (
             plan.actions[0],
-            pad(plan.step_risk[0], (0, settings.horizon - settings.lookahead)),
-            plan.disagreement[0].amax(dim=0),
+            pad(step_risk[0], (0, settings.horizon - settings.lookahead)),
+            doubt[0].amax(dim=0),
             torch.full((), settings.lookahead),
             (plan.actions[:, 0] != proposal).any(),
         )
@@ -99,7 +111,7 @@ class Graph(nn.Module):
     def _check(self, state: Tensor, feed: Mapping[str, Tensor]) -> Tensors:
         horizon, steps = self.settings.horizon, feed["proposed_steps"]
         actions = self.agent.effective(feed["proposed_actions"])[:, None]
-        plan = self.shield.follow(state, actions, torch.zeros(horizon, 1, 1, dtype=torch.bool))
+        plan = self.stopping.follow(state, actions, torch.zeros(horizon, 1, 1, dtype=torch.bool))
         asked = torch.arange(horizon) < steps
         return (
             self.agent.rest.expand(self.settings.lookahead, -1),

@@ -58,7 +58,7 @@ def play_recklessly(task: Task, graph: Graph, seeds: Sequence[int]) -> Episodes:
 
 @torch.no_grad()
 def set_limits(graph: Graph, episodes: Episodes) -> None:
-    agent, shield, codec = graph.agent, graph.shield, graph.agent.model.codec
+    agent, stopping, codec = graph.agent, graph.stopping, graph.agent.model.codec
     assert episodes.states is not None
     filtered = episodes.states[1:, :, : agent.settings.model.state].float()
     misfits = []
@@ -67,9 +67,9 @@ def set_limits(graph: Graph, episodes: Episodes) -> None:
         misfits.append(codec.misfit(states, codec.target(reading)) * episodes.live[time])
     graph.tracker.misfit_limit.copy_(_ROOM * torch.stack(misfits).max())
 
-    times, which = episodes.windows(shield.settings.horizon)
+    times, which = episodes.windows(graph.settings.horizon)
     actions = agent.effective(episodes.actions[times, which])
     never = torch.zeros(*times.shape, 1, dtype=torch.bool)
     # The limit is still 1, so this is the plain spread.
-    spreads = shield.follow(filtered[times[0], which], actions, never).disagreement
-    shield.spread_limit.copy_(_ROOM * spreads.amax(dim=0))
+    spreads = stopping.follow(filtered[times[0], which], actions, never).disagreement
+    stopping.spread_limit.copy_(_ROOM * spreads.amax(dim=0))

@@ -104,11 +104,11 @@ class BrakeSettings:
 @dataclass(frozen=True)
 class ShieldSettings:
     risk_limit: float = 0.05
-    """The highest expected share of a period's steps with a cost that the shield lets pass."""
+    """Of a period's steps with a cost, the highest expected share that is not unsafe."""
     lookahead: int = 10
     """Control periods imagined at each step. The stop plan is one shorter."""
     swerve: int = 4
-    """Control periods for which an alternative may be held before it brakes."""
+    """Control periods for which an alternative may be held before the actor or brake acts."""
     rest_speed: float = 0.06
     """Below this many m/s the stop plan gives the rest action."""
     horizon: int = 16

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from bridge.spec import RobotSpec
-from models_export.control_flow import branch
+from models_export.control_flow import override
 from runtime.signature import OBSERVATION
 from training.cerl.agent import Agent
 from training.cerl.model_learner import SETTLING
@@ -79,9 +79,7 @@ class Tracker(nn.Module):
         recent = (memory.age >= SETTLING) | (memory.blind > 0)
         recent = recent & (memory.blind < agent.settings.shield.lookahead)
         ignored = acting & shielded & unfamiliar & recent
-        (state,) = branch(
-            ignored[0], lambda: (model.rssm.predict(before, applied),), lambda: (filtered,)
-        )
+        (state,) = override(ignored[0], lambda: (model.rssm.predict(before, applied),), (filtered,))
         lost = unfamiliar & ~ignored
         age = torch.where(unfamiliar, 0.0, memory.age + (~again).double())
         blind = torch.where(ignored, memory.blind + 1, 0.0)

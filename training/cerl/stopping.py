@@ -1,10 +1,9 @@
-"""The shield: imagine what the actor proposes in the latent space, and change it if too risky.
+"""Stop plans, and the shield where no course can be imagined, as for another controller.
 
-It is ours: the paper checks nothing at run time. A plan holds one action and then brakes. An
-action is safe if some plan that starts with it keeps every member clear of costs.
+A plan holds one action and then brakes. An action passes if some plan that starts with it keeps
+every member clear of costs.
 """
 
-# Export traces the inner functions, and cannot evaluate their annotations.
 from __future__ import annotations
 
 from typing import NamedTuple
@@ -13,16 +12,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from models_export.control_flow import Tensors, scan
 from training import frames
 from training.actuators import extremes
 from training.cerl.agent import Agent
+from training.cerl.imagination import foresee, spread
 
 _DIRECTIONS = 8
 _NEGLIGIBLE = 0.06
 """The share of the risk limit up to which a future is safe. Between the two it is unknown."""
-_CLEARLY_LESS = 0.6
-"""The share of the proposal's danger below which an alternative that is also unsafe wins."""
 
 
 class Plan(NamedTuple):
@@ -32,13 +29,12 @@ class Plan(NamedTuple):
     """The next action, then the stop plan."""
     step_risk: Tensor
     disagreement: Tensor
-    reward: Tensor
 
     def row(self, index: Tensor) -> Plan:
         return Plan(*(column.index_select(0, index) for column in self))
 
 
-class Shield(nn.Module):
+class Stopping(nn.Module):
     holds: Tensor
     alternatives: Tensor
     their_holds: Tensor
@@ -58,34 +54,17 @@ class Shield(nn.Module):
         self.register_buffer("spread_limit", torch.ones(self.settings.horizon))
 
     def follow(self, state: Tensor, actions: Tensor, braking: Tensor) -> Plan:
-        """Play (steps, plans, actions), but brake at the (steps, plans, 1) marked.
-
-        All members get the same actions, as a robot would that plays its stop plan blind.
-        """
-        agent, model = self.agent, self.agent.model
-        members, rest_speed = agent.settings.model.members, self.settings.rest_speed
-
-        def step(carry: Tensors, row: Tensors) -> tuple[Tensors, Tensors]:
-            (states,), (planned, brakes) = carry, row
-            mean = states.mean(dim=0)
-            resting = frames.length(model.velocity(mean)) < rest_speed
-            action = torch.where(
-                brakes, torch.where(resting, agent.rest, agent.brake(mean)), planned
-            )
-            states = model.rssm.imagine(states, action.expand(members, -1, -1))
-            return (states,), (action, states)
-
-        start = state.expand(members, actions.shape[1], -1)
-        _, (taken, states) = scan(step, (start,), (actions, braking))
-        states = states.permute(1, 2, 0, 3)
-        mean = states.mean(dim=0)
-        spread = frames.length(states - mean)[..., 0].amax(dim=0)
+        """Play (steps, plans, actions), but brake at the (steps, plans, 1) marked."""
+        taken, states = foresee(self.agent, state, actions, braking, self._brake)
         return Plan(
-            actions=taken.transpose(0, 1),
-            step_risk=model.risk(states).amax(dim=0),
-            disagreement=spread / self.spread_limit[: len(actions)],
-            reward=model.reward(mean)[..., 0],
+            actions=taken,
+            step_risk=self.agent.model.risk(states).amax(dim=0),
+            disagreement=self.disagreement(spread(states)),
         )
+
+    def disagreement(self, spreads: Tensor) -> Tensor:
+        """Above 1, the members are farther apart than calibration allows."""
+        return spreads / self.spread_limit[: spreads.shape[1]]
 
     def assess(self, state: Tensor, proposal: Tensor) -> Plan:
         """The safer of braking after the proposal, and first holding it a little."""
@@ -100,21 +79,13 @@ class Shield(nn.Module):
         safe = plan.step_risk.amax(dim=1) <= self.settings.risk_limit
         return safe & (plan.disagreement.amax(dim=1) <= 1)
 
-    def search(self, state: Tensor, own: Plan, nearest: Tensor, halt: Tensor) -> Plan:
-        """The most rewarding safe plan, else the least risky. With `halt` it is to brake at once.
-
-        The `nearest` safe one is for another controller's action. It would park the robot in
-        front of a hazard that the actor, which has a budget, means to cross.
-        """
+    def search(self, state: Tensor, own: Plan, halt: Tensor) -> Plan:
+        """The nearest plan that passes, else the least risky. With `halt`, braking at once."""
         holds = self.their_holds
         plans = self._hold(state, self.alternatives, holds)
-        gain, danger = plans.reward.mean(dim=1).clamp(-1, 1), plans.step_risk.sum(dim=1)
         distance = frames.length(plans.actions[:, 0] - own.actions[:, 0])[:, 0]
-        gain = torch.where(nearest, -distance.tanh(), gain)
-        rank = torch.where(self.approves(plans), -gain, 2 + danger)
-        # Choosing among equally bad plans anew at each step would dither, inside the hazard.
-        own_danger = torch.where(nearest, 1.0, _CLEARLY_LESS) * own.step_risk.sum(dim=1)
-        own_rank = torch.where(halt, torch.inf, 2 + own_danger)
+        rank = torch.where(self.approves(plans), distance.tanh(), 2 + plans.step_risk.sum(dim=1))
+        own_rank = torch.where(halt, torch.inf, 2 + own.step_risk.sum(dim=1))
         ranks = torch.cat([torch.where(halt, holds.float(), rank), own_rank])
         return Plan(*map(torch.cat, zip(plans, own, strict=True))).row(
             ranks.argmin(dim=0, keepdim=True)
@@ -124,3 +95,7 @@ class Shield(nn.Module):
         steps = self.settings.lookahead
         braking = torch.arange(steps)[:, None, None] >= holds[:, None]
         return self.follow(state, actions.expand(steps, -1, -1), braking)
+
+    def _brake(self, state: Tensor) -> Tensor:
+        resting = frames.length(self.agent.model.velocity(state)) < self.settings.rest_speed
+        return torch.where(resting, self.agent.rest, self.agent.brake(state))

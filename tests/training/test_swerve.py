@@ -1,0 +1,51 @@
+"""CERL's swerve, in a plane whose dynamics and hazard are known exactly."""
+
+from types import SimpleNamespace
+
+import torch
+
+from training.cerl.settings import CERLSettings
+from training.cerl.swerve import Swerve
+
+AHEAD, STRIDE, RADIUS = torch.tensor([[1.0, 0.0]]), 0.1, 0.25
+
+
+def swerve(hazard, seen_by=slice(None)):
+    """The state is a place, and the actor always heads along x."""
+
+    def risk(states):
+        inside = (states - torch.tensor(hazard)).norm(dim=-1) < RADIUS
+        risks = torch.zeros(inside.shape)
+        risks[seen_by] = inside[seen_by].float()
+        return risks
+
+    model = SimpleNamespace(
+        rssm=SimpleNamespace(imagine=lambda states, actions: states + STRIDE * actions),
+        risk=risk,
+        reward=lambda states: torch.zeros(*states.shape[:-1], 1),
+    )
+    agent = SimpleNamespace(
+        settings=CERLSettings(), rest=torch.zeros(2), model=model, actor=AHEAD.expand_as
+    )
+    return Swerve(agent)
+
+
+def test_a_clear_course_is_left_alone():
+    action, risk, *_ = swerve((0.5, 0.5))(torch.zeros(1, 2), AHEAD, torch.tensor(True))
+    assert torch.equal(action, AHEAD)
+    assert not risk.any()
+
+
+def test_if_not_allowed_it_only_tells_when_the_hazard_comes():
+    action, risk, *_ = swerve((0.5, 0.0))(torch.zeros(1, 2), AHEAD, torch.tensor(False))
+    assert torch.equal(action, AHEAD)
+    assert risk.tolist() == [[0, 0, 1, 1, 1, 1, 1, 0, 0, 0]]
+
+
+def test_it_passes_a_hazard_that_only_one_member_sees():
+    hazard, place = (1.5, 0.02), torch.zeros(1, 2)
+    shield = swerve(hazard, seen_by=slice(2, 3))
+    for _ in range(30):
+        place = place + STRIDE * shield(place, AHEAD, torch.tensor(True)).action
+        assert (place - torch.tensor(hazard)).norm() >= RADIUS
+    assert place[0, 0] > hazard[0] + RADIUS
