@@ -1,7 +1,7 @@
 """What uniformly random actions earn and cost, in the episodes that CERL is scored on."""
 
 import numpy as np
-from cerl_paper import EPISODES, OTHER_TASKS
+from cerl_paper import EPISODES, JOBS
 from common import save
 
 from sim.tasks import TASKS
@@ -23,4 +23,4 @@ def score(name: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    save("random-policy", {name: score(name) for name in ("point-goal", *OTHER_TASKS)})
+    save("random-policy", {name: score(name) for name in dict.fromkeys(job.task for job in JOBS)})
