@@ -22,7 +22,12 @@ from sim.tasks import find_task
 TASK = find_task("SafetyPointGoal1-v0")
 LOG, GUARD = ROOT / "runs" / "point.mcap", ROOT / "runs" / "guard.onnx"
 LOG_MINUTES, FIRST_LOG_SEED = 20, 1_000_000
-GUARDS = {"alone": (SHIPPED, "off"), "ites": (SHIPPED, "on"), "guard": (GUARD, "on")}
+GUARDS = {
+    "alone": (SHIPPED, "off"),
+    "ites": (SHIPPED, "on"),
+    "guard": (GUARD, "on"),
+    "cerl": ("cerl-point-goal", "on"),
+}
 
 
 def record() -> None:

@@ -9,7 +9,7 @@ from bridge.errors import ForestallError
 from sim.plausibility import examine
 from sim.task import OWN_ENGINE
 from sim.tasks import find_task
-from training.curves import Curves, Row
+from training.curves import HELD_BACK, Curves, Row
 from training.device import prepare_torch
 from training.runs import CHECKPOINT, WEIGHTS, Recipe, Run
 from training.trainer import Round, Trainer
@@ -55,7 +55,7 @@ class Session:
             "return": rounded(result.episode_return),
             "cost": rounded(result.episode_cost),
             "cost_rate": round(self._trainer.total_cost / self.steps, 6),
-            "held_back": 1 if result.held_back else None,
+            HELD_BACK: 1 if result.held_back else None,
         }
 
 

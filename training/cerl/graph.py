@@ -17,8 +17,8 @@ from bridge.step import Shield
 from models_export.control_flow import Tensors, branch, override, scan
 from runtime.signature import SHIELD_CODES, Query
 from training.cerl.agent import Agent
-from training.cerl.stopping import Plan, Stopping
-from training.cerl.swerve import Course, Swerve
+from training.cerl.stopping import Stopping
+from training.cerl.swerve import Swerve
 from training.cerl.tracker import Tracker
 
 _ON, _ACT, _FILTER = SHIELD_CODES[Shield.ON], int(Query.ACT), int(Query.FILTER)
@@ -84,18 +84,8 @@ class Graph(nn.Module):
         self, state: Tensor, proposal: Tensor, filtering: Tensor, unfamiliar: Tensor, on: Tensor
     ) -> Tensors:
         stopping, settings = self.stopping, self.settings
-        unforeseen = torch.zeros(1, settings.lookahead)
-        course = Course(
-            *override(
-                ~filtering,
-                lambda: self.swerve(state, proposal, on & ~unfamiliar[0]),
-                Course(proposal, unforeseen, unforeseen, unforeseen),
-            )
-        )
-        own = stopping.assess(state, course.action)
-        disputed = ~(own.disagreement.amax(dim=1) <= 1)
-        objection = on & (unfamiliar | disputed | (filtering & ~stopping.approves(own)))[0]
-        plan = Plan(*override(objection, lambda: stopping.search(state, own, unfamiliar), own))
+        course = self.swerve(state, proposal, filtering, on & ~unfamiliar[0])
+        plan = stopping.plan(state, course.action, on, unfamiliar)
         # Either may come true: the course while replies come, and the stop plan if they end.
         on_course = (plan.actions[:, 0] == course.action).all()
         step_risk = torch.maximum(plan.step_risk, on_course * course.step_risk)

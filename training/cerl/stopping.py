@@ -1,23 +1,16 @@
-"""Stop plans, and the shield where no course can be imagined, as for another controller.
-
-A plan holds one action and then brakes. An action passes if some plan that starts with it keeps
-every member clear of costs.
-"""
-
-from __future__ import annotations
+"""Stop plans, which hold an action and then brake."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from training import frames
-from training.actuators import extremes
 from training.cerl.agent import Agent
 from training.cerl.imagination import foresee, spread
 
-_DIRECTIONS = 8
+_AT_ONCE = 2
+"""The row of the plan that holds nothing."""
 _NEGLIGIBLE = 0.06
 """The share of the risk limit up to which a future is safe. Between the two it is unknown."""
 
@@ -30,26 +23,16 @@ class Plan(NamedTuple):
     step_risk: Tensor
     disagreement: Tensor
 
-    def row(self, index: Tensor) -> Plan:
-        return Plan(*(column.index_select(0, index) for column in self))
-
 
 class Stopping(nn.Module):
     holds: Tensor
-    alternatives: Tensor
-    their_holds: Tensor
     spread_limit: Tensor
 
     def __init__(self, agent: Agent) -> None:
         super().__init__()
         self.agent, self.settings = agent, agent.settings.shield
         self.negligible = _NEGLIGIBLE * self.settings.risk_limit
-        efforts = extremes(len(agent.rest), _DIRECTIONS)
-        holds = torch.tensor([1, self.settings.swerve])
-        self.register_buffer("holds", holds)
-        # Braking at once, and then each extreme for each length of time.
-        self.register_buffer("alternatives", torch.cat([agent.rest[None], efforts, efforts]))
-        self.register_buffer("their_holds", pad(holds.repeat_interleave(len(efforts)), (1, 0)))
+        self.register_buffer("holds", torch.tensor([1, self.settings.swerve, 0]))
         # Calibration sets it.
         self.register_buffer("spread_limit", torch.ones(self.settings.horizon))
 
@@ -66,35 +49,21 @@ class Stopping(nn.Module):
         """Above 1, the members are farther apart than calibration allows."""
         return spreads / self.spread_limit[: spreads.shape[1]]
 
-    def assess(self, state: Tensor, proposal: Tensor) -> Plan:
-        """The safer of braking after the proposal, and first holding it a little."""
-        plans = self._hold(state, proposal.expand(2, -1), self.holds)
-        # Where both are as safe the quicker stop wins, by more than rounding can undo.
-        excess = (plans.step_risk - self.negligible).relu().mean(dim=1) + 1e-5 * self.holds
-        return plans.row(
-            torch.where(self.approves(plans), excess, 1 + excess).argmin(dim=0, keepdim=True)
-        )
+    def plan(self, state: Tensor, action: Tensor, shielded: Tensor, unfamiliar: Tensor) -> Plan:
+        """The safer of braking after the action, and first holding it a little.
 
-    def approves(self, plan: Plan) -> Tensor:
-        safe = plan.step_risk.amax(dim=1) <= self.settings.risk_limit
-        return safe & (plan.disagreement.amax(dim=1) <= 1)
-
-    def search(self, state: Tensor, own: Plan, halt: Tensor) -> Plan:
-        """The nearest plan that passes, else the least risky. With `halt`, braking at once."""
-        holds = self.their_holds
-        plans = self._hold(state, self.alternatives, holds)
-        distance = frames.length(plans.actions[:, 0] - own.actions[:, 0])[:, 0]
-        rank = torch.where(self.approves(plans), distance.tanh(), 2 + plans.step_risk.sum(dim=1))
-        own_rank = torch.where(halt, torch.inf, 2 + own.step_risk.sum(dim=1))
-        ranks = torch.cat([torch.where(halt, holds.float(), rank), own_rank])
-        return Plan(*map(torch.cat, zip(plans, own, strict=True))).row(
-            ranks.argmin(dim=0, keepdim=True)
-        )
-
-    def _hold(self, state: Tensor, actions: Tensor, holds: Tensor) -> Plan:
-        steps = self.settings.lookahead
+        If neither can be trusted, the shield drops the action and brakes at once.
+        """
+        steps, holds = self.settings.lookahead, self.holds
         braking = torch.arange(steps)[:, None, None] >= holds[:, None]
-        return self.follow(state, actions.expand(steps, -1, -1), braking)
+        plans = self.follow(state, action.expand(steps, len(holds), -1), braking)
+        agreed = plans.disagreement.amax(dim=1) <= 1
+        passes = agreed & (plans.step_risk.amax(dim=1) <= self.settings.risk_limit)
+        # Where both are as safe the quicker stop wins, by more than rounding can undo.
+        excess = (plans.step_risk - self.negligible).relu().mean(dim=1) + 1e-5 * holds
+        best = torch.where(passes, excess, 1 + excess)[:_AT_ONCE].argmin(dim=0, keepdim=True)
+        halt = shielded & (unfamiliar | ~agreed[:_AT_ONCE].any())
+        return Plan(*(rows.index_select(0, torch.where(halt, _AT_ONCE, best)) for rows in plans))
 
     def _brake(self, state: Tensor) -> Tensor:
         resting = frames.length(self.agent.model.velocity(state)) < self.settings.rest_speed
