@@ -28,6 +28,7 @@ GUARDS = {
     "guard": (GUARD, "on"),
     "cerl": ("cerl-point-goal", "on"),
 }
+ROWS = {"steer": tuple(GUARDS), "ppo": ("alone", "ites", "guard")}
 
 
 def record() -> None:
@@ -73,8 +74,8 @@ def measure(controller: str, guard: str, episodes: int) -> dict:
 
 def main(only: str = "*", episodes: int = 50) -> None:
     """`--only 'steer-*'` runs a part."""
-    for controller in ("steer", "ppo"):
-        for guard in GUARDS:
+    for controller, guards in ROWS.items():
+        for guard in guards:
             name = f"filter-{controller}-{guard}"
             if fnmatch(f"{controller}-{guard}", only) and not (RESULTS / f"{name}.json").exists():
                 if controller == "ppo" and not controllers.PPO_FILE.exists():
