@@ -80,7 +80,9 @@ def policy(job: Job) -> Path:
         options = ["--seed", job.seed, "--out", run, *["--observe", "pixels"] * job.pixels]
         training("run", job.algorithm, "--task", job.task, *options)
         copies = {kept: ("run.json", "weights.pt")} if kept != run else {}
-        for folder, names in [*copies.items(), (job.folder, ("run.json", "progress.csv"))]:
+        # The report imagines frames with a pixel policy's weights.
+        reported = ("run.json", "progress.csv", *["weights.pt"] * job.pixels)
+        for folder, names in [*copies.items(), (job.folder, reported)]:
             folder.mkdir(parents=True, exist_ok=True)
             for one in names:
                 shutil.copy(run / one, folder)

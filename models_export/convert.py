@@ -20,14 +20,23 @@ def to_onnx(
     outputs: Sequence[str],
     dynamic_shapes: Any = None,
 ) -> onnx.ModelProto:
-    """The module takes one dict of named tensors, and returns a tuple."""
+    """The module takes one dict of named tensors, and returns a tuple.
+
+    Each of torch's two tracers fails on some nested control flow. A module that the strict one
+    cannot trace sets `strict_export = False`.
+    """
     # The exporter warns of its own deprecations, and of optional packages that we never use.
     for library in ("torch.onnx", "onnx_ir"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         # ONNX export's own tracing takes sizes of 1 for unknowns, which do not broadcast.
-        traced = torch.export.export(module.eval(), (dict(example),), dynamic_shapes=dynamic_shapes)
+        traced = torch.export.export(
+            module.eval(),
+            (dict(example),),
+            dynamic_shapes=dynamic_shapes,
+            strict=getattr(module, "strict_export", True),
+        )
         program = torch.onnx.export(
             traced,
             input_names=list(example),

@@ -40,7 +40,9 @@ class Recipe:
 
     @property
     def policy_name(self) -> str:
-        return f"{self.algorithm.rpartition(':')[2]}-{find_task(self.task).name}"
+        task = find_task(self.task)
+        pixels = "-pixels" * ("image" in self.settings.inputs(task))
+        return f"{self.algorithm.rpartition(':')[2]}-{task.name}{pixels}"
 
     def revision(self) -> str:
         find_algorithm(self.algorithm), find_task(self.task)  # Either may import a user's module.

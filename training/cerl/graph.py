@@ -27,6 +27,8 @@ _UNSETTLED = 2.0
 
 
 class Graph(nn.Module):
+    strict_export = False
+
     def __init__(self, agent: Agent, robot: RobotSpec) -> None:
         super().__init__()
         self.agent, self.settings = agent, agent.settings.shield

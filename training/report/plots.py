@@ -110,6 +110,8 @@ def _trade_off(axes: Axes, rows: Sequence[Row], colours: dict[str, str]) -> None
         marker = "^" if any(drive.action_delay for drive in row.drives) else "o"
         points = row.values("cost"), row.values(gain)
         axes.scatter(*points, marker=marker, edgecolors=colour, facecolors=face)
+    axes.update_datalim([(0, 0)])  # Or it would magnify differences that mean nothing.
+    axes.autoscale_view()
     axes.set(
         xlabel="cost (filled: shield on; triangle: with a delay)", ylabel=f"{gain}, of each seed"
     )
