@@ -12,10 +12,11 @@ import tyro
 import zmq
 from common import ROOT, SHIPPED, memory_mb, save
 
-from bridge import Client, Shield, protocol
+from bridge import Client, Shield
 from bridge.launch import launch, ready
 from bridge.remote import Remote
 from bridge.timing import paced, percentiles_ms
+from bridge.transport import protocol
 from runtime.access import Access, listen
 from runtime.policy import Policy, locate
 from runtime.server import serve

@@ -12,10 +12,10 @@ import tyro
 import zmq
 from common import SHIPPED, memory_mb, save
 
-from bridge import protocol
 from bridge.launch import launch
-from bridge.link import dealer
 from bridge.remote import Remote
+from bridge.transport import protocol
+from bridge.transport.link import dealer
 from sim.drive import connect, drive
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL

@@ -10,12 +10,12 @@ from bridge.errors import (
     RequestError,
     UnreachableError,
 )
-from bridge.handshake import Expect, ServerInfo
 from bridge.log import Log
 from bridge.roles import Roles, Scan
+from bridge.safety.watchdog import Watchdog
 from bridge.spec import ActionSpec, Field, RobotSpec
 from bridge.step import Check, Reason, Shield, Step, Verdict
-from bridge.watchdog import Watchdog
+from bridge.transport.handshake import Expect, ServerInfo
 
 __all__ = [
     "ActionSpec",

@@ -9,16 +9,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bridge import endpoints, gate, replies
 from bridge.errors import FaultError, RequestError
-from bridge.failsafe import Failsafe
-from bridge.handshake import Expect, ServerInfo
-from bridge.history import History
-from bridge.link import Link
-from bridge.protocol import Message
 from bridge.recording import Header, Recorder
+from bridge.safety import gate
+from bridge.safety.failsafe import Failsafe
+from bridge.safety.history import History
 from bridge.spec import POSITION, RobotSpec, as_number
 from bridge.step import Check, Reason, Step, Verdict
+from bridge.transport import endpoints, replies
+from bridge.transport.handshake import Expect, ServerInfo
+from bridge.transport.link import Link
+from bridge.transport.protocol import Message
 
 Stamp = float | Mapping[str, float]
 

@@ -21,9 +21,9 @@ from mcap.stream_reader import StreamReader
 from mcap.writer import IndexType, Writer
 
 from bridge.errors import ForestallError
-from bridge.handshake import ServerInfo
-from bridge.protocol import Message
 from bridge.spec import NO_RETURN, Field, RobotSpec
+from bridge.transport.handshake import ServerInfo
+from bridge.transport.protocol import Message
 
 FORMAT = 1
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from bridge import endpoints
 from bridge.client import Client
 from bridge.launch import launch
+from bridge.transport import endpoints
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import zmq
 
-from bridge import endpoints, keys, protocol
 from bridge.errors import ForestallError
+from bridge.transport import endpoints, keys, protocol
 
 _DOMAIN = "forestall"
 

@@ -1,9 +1,9 @@
 """From the graph's outputs to a verdict and a reply, through the gate."""
 
-from bridge import gate
 from bridge.errors import FaultError
-from bridge.protocol import Message
+from bridge.safety import gate
 from bridge.step import Reason, Shield, Verdict
+from bridge.transport.protocol import Message
 from runtime.metadata import Metadata
 from runtime.signature import Outputs
 

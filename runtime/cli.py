@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal
 
 import tyro
 
-from bridge import keys
 from bridge.command import plain_errors, print_report
-from bridge.handshake import Expect
-from bridge.link import Link
 from bridge.remote import Remote
 from bridge.step import Shield
+from bridge.transport import keys
+from bridge.transport.handshake import Expect
+from bridge.transport.link import Link
 from runtime import latency
 from runtime.access import Access
 from runtime.policy import Policy, locate

@@ -2,8 +2,8 @@
 
 from collections import Counter, deque
 
-from bridge.protocol import Message
 from bridge.timing import percentiles_ms
+from bridge.transport.protocol import Message
 
 _RECENT = 10_000
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bridge import protocol, recording
+from bridge import recording
 from bridge.errors import ForestallError
-from bridge.handshake import Expect
 from bridge.step import Shield
+from bridge.transport import protocol
+from bridge.transport.handshake import Expect
 from runtime.policy import TOLERANCE, Policy
 from runtime.service import Service
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from bridge import gate
 from bridge.errors import FaultError, RequestError
-from bridge.protocol import Message, take
+from bridge.safety import gate
 from bridge.spec import POSITION
 from bridge.step import Reason
+from bridge.transport.protocol import Message, take
 from runtime.metadata import Metadata
 
 

@@ -5,12 +5,12 @@ import secrets
 import time
 from dataclasses import asdict
 
-from bridge import protocol
 from bridge.errors import FaultError, ForestallError, ProtocolError, RequestError
-from bridge.handshake import ServerInfo
-from bridge.protocol import Message, take
 from bridge.recording import Recorder
 from bridge.step import Reason, Shield
+from bridge.transport import protocol
+from bridge.transport.handshake import ServerInfo
+from bridge.transport.protocol import Message, take
 from runtime import answers
 from runtime.health import Health
 from runtime.policy import Policy

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from bridge import protocol
 from bridge.command import require_extra
 from bridge.errors import ForestallError
 from bridge.spec import Observation
+from bridge.transport import protocol
 from sim.task import Simulator
 
 _VARIABLE = "FORESTALL_BENCHMARK_PYTHON"

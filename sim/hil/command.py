@@ -7,10 +7,10 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from bridge.endpoints import is_local
 from bridge.errors import ForestallError
-from bridge.handshake import Expect
 from bridge.remote import Remote
+from bridge.transport.endpoints import is_local
+from bridge.transport.handshake import Expect
 from sim.drive import Controller
 from sim.hil import report
 from sim.hil.suite import Suite

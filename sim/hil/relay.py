@@ -12,8 +12,8 @@ from itertools import count
 import numpy as np
 import zmq
 
-from bridge.link import dealer
 from bridge.remote import Remote
+from bridge.transport.link import dealer
 
 
 @dataclass(frozen=True)

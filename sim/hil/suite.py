@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, get_args
 
 from bridge.errors import ForestallError
-from bridge.handshake import ServerInfo
 from bridge.timing import percentiles_ms
+from bridge.transport.handshake import ServerInfo
 from sim.hil.relay import LinkFaults
 from sim.hil.trial import Failure, Scenario, Trial
 

@@ -6,8 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from bridge import Client, Expect, ForestallError, Step, gate
+from bridge import Client, Expect, ForestallError, Step
 from bridge.remote import Remote
+from bridge.safety import gate
 from bridge.spec import Observation
 from bridge.timing import paced
 from sim.drive import Controller, decide

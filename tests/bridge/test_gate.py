@@ -4,7 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bridge import Field, Reason, gate
+from bridge import Field, Reason
+from bridge.safety import gate
 
 
 def above(x):

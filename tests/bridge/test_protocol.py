@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from bridge import ProtocolError, protocol
+from bridge import ProtocolError
+from bridge.transport import protocol
 
 ARRAYS = hnp.arrays(st.sampled_from(["float32", "float64", "uint8"]), hnp.array_shapes(min_dims=0))
 SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.floats() | st.binary()

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 import zmq
 
-from bridge import Client, ForestallError, UnreachableError, endpoints, keys, protocol
+from bridge import Client, ForestallError, UnreachableError
 from bridge.launch import command, launch
+from bridge.transport import endpoints, keys, protocol
 from runtime.access import Access
 from runtime.policy import Policy, locate
 

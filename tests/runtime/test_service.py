@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge import Shield, protocol
+from bridge import Shield
+from bridge.transport import protocol
 from runtime.policy import Policy
 from runtime.service import Service
 from runtime.sessions import IDLE_SECONDS

@@ -9,7 +9,8 @@ import pytest
 from gymnasium import spaces
 from gymnasium.wrappers import TransformObservation
 
-from bridge import DescriptionError, ForestallError, Roles, Scan, gate
+from bridge import DescriptionError, ForestallError, Roles, Scan
+from bridge.safety import gate
 from examples.rover import Rover, make_task
 from sim import describe
 from sim.plant import Plant

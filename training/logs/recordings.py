@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from bridge import recording
-from bridge.protocol import Message
 from bridge.spec import RobotSpec
+from bridge.transport.protocol import Message
 from training.logs.track import Track
 
 

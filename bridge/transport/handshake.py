@@ -3,9 +3,9 @@
 from dataclasses import dataclass, fields, replace
 
 from bridge.errors import MismatchError, ProtocolError
-from bridge.protocol import Message
 from bridge.spec import RobotSpec
 from bridge.step import Shield
+from bridge.transport.protocol import Message
 
 _SHORTEST_HASH = 8
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import zmq
 
-from bridge import endpoints, keys, protocol
 from bridge.errors import ForestallError, ProtocolError, UnreachableError
-from bridge.protocol import Message
+from bridge.transport import endpoints, keys, protocol
+from bridge.transport.protocol import Message
 
 _RETRY_SECONDS = 0.25
 _GOODBYE_MS = 50

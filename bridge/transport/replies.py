@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bridge import gate
 from bridge.errors import FaultError, ProtocolError
-from bridge.protocol import Message, take
+from bridge.safety import gate
 from bridge.spec import ActionSpec
 from bridge.step import Check, Reason, Step, Verdict
+from bridge.transport.protocol import Message, take
 
 _ERRORS = {
     "restarted": Reason.SERVER_RESTARTED,

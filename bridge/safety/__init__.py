@@ -1,0 +1,1 @@
+"""The checks and fallbacks on the robot's side, which nothing learned can overrule."""

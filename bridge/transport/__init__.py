@@ -1,0 +1,1 @@
+"""How a client and a runtime talk: messages, sockets, keys and the handshake."""
