@@ -3,8 +3,9 @@ PYTHON ?= python3
 DEV := .venv/bin
 DEMO := .venv-demo/bin
 BENCHMARK := .venv-safety-gymnasium/bin
+STEP := act filter reset stop rearm _step _forget_episode _request _stamps
 
-.PHONY: demo test test-cpp lint policies setup
+.PHONY: demo test test-quick test-cpp mutate lint policies setup
 
 demo: $(DEMO)/.ready
 	$(DEMO)/sim demo
@@ -12,6 +13,17 @@ demo: $(DEMO)/.ready
 # One worker more than two cores, since many tests wait. The slowest files come first by name.
 test: setup lint
 	$(DEV)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder --max-worker-restart 0
+
+# The robot's side and the server, without training or the benchmark.
+test-quick: $(DEV)/.ready
+	$(DEV)/pytest --numprocesses 3 tests/bridge tests/models_export \
+	    tests/runtime/test_service.py tests/runtime/test_recording.py
+
+# Fails if the tests miss a mutant of bridge/safety or of the client's step.
+mutate: $(DEV)/.ready
+	rm -rf mutants
+	$(DEV)/mutmut run --max-children 4 'bridge.safety.*' $(foreach name,$(STEP),'*Client?$(name)__*')
+	! $(DEV)/mutmut results | grep -Ev ': (not checked|timeout)$$'
 
 # Needs g++, cppzmq-dev and libmsgpack-cxx-dev.
 test-cpp: $(DEV)/.ready

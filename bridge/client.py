@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from bridge.errors import FaultError, RequestError
 from bridge.recording import Header, Recorder
 from bridge.safety import gate
-from bridge.safety.failsafe import Failsafe
+from bridge.safety.failsafe import Failsafe, Instant
 from bridge.safety.history import History
 from bridge.spec import POSITION, RobotSpec, as_number
 from bridge.step import Check, Reason, Step, Verdict
@@ -39,7 +39,7 @@ class Client:
         record: A new MCAP file for every step, fallbacks included.
         key: This client's CURVE `.key_secret` file.
         server_key: The runtime's CURVE `.key` file.
-        clock: The robot's time, for stamps, expiry and the stop plan. A simulator passes its own.
+        clock: The time that stamps are on, such as `time.time` or a simulator's.
     """
 
     def __init__(
@@ -120,14 +120,17 @@ class Client:
         proposed = self.spec.action.conform("action", action)
         step = self._step(observation, proposed, applied, stamp, cost)
         if np.array_equal(step.action, proposed) and np.asarray(action).dtype == np.float64:
-            return replace(step, action=np.array(action))  # Not even rounded for the wire.
+            # It is not even rounded for the wire.
+            return replace(
+                step, action=np.clip(action, self.spec.action.low, self.spec.action.high)
+            )
         return step
 
     def subgoal(self, observation: Mapping[str, ArrayLike]) -> np.ndarray | None:
         """The subgoal that `act` would follow. It advances nothing, and raises FaultError."""
         self._require("act")
         reply = self._ask(self._request("subgoal", self.spec.conform(observation)))
-        return replies.read_step(reply, self.spec.action, expires=0.0).subgoal
+        return replies.read_step(reply, self.spec.action, Instant(0.0, 0.0)).subgoal
 
     def check(
         self,
@@ -163,13 +166,13 @@ class Client:
 
     def rearm(self) -> None:
         """Clear the latch. Raises, and stays latched, unless the same policy is served again."""
-        stops = self._failsafe.stops
+        last_stop = self._failsafe.last_stop
         server = self._shake_hands()
         Expect(self.spec, self.server.policy_hash, self.server.shield).enforce(server)
         self.server = server
         if self._failsafe.latch:
             self._after = 0  # What the policy remembers is from before the stop.
-            self._failsafe.rearm(stops)
+            self._failsafe.rearm(last_stop)
 
     def close(self) -> None:
         self._link.close()
@@ -191,7 +194,7 @@ class Client:
         cost: float | None,
     ) -> Step:
         self._require(op := "act" if proposed is None else "filter")
-        now, until = self._clock(), time.monotonic() + self.deadline
+        now = Instant(self._clock(), time.monotonic())
         fields = self.spec.conform(observation)
         stamps = None if stamp is None else self._stamps(stamp)
         cost = None if cost is None else as_number("cost", 1 * cost)  # Or a bool.
@@ -200,17 +203,18 @@ class Client:
             if gate.finite(applied) and self._history.correct(applied):
                 self._failsafe.drop_plan()
         request = self._request(op, fields)
-        request["stamp"] = now if stamps is None else min(stamps)
-        optional = {"cost": cost, "proposed": proposed, "sent": stamps and now}
+        request["stamp"] = now.robot if stamps is None else min(stamps)
+        optional = {"cost": cost, "proposed": proposed, "sent": stamps and now.robot}
         request |= {key: value for key, value in optional.items() if value is not None}
 
-        expires = now + self._lifetime
+        expires = now.after(self._lifetime)
         try:
-            sensor_fault = self._stamp_fault(stamps, now)
+            sensor_fault = stamps and self._stamp_watch.fault(stamps, now.robot)
             input_fault = gate.input_fault(self.spec, fields, applied, proposed)
             if fault := self._failsafe.latch or input_fault or sensor_fault:
                 raise FaultError(fault)
-            step = replies.read_step(self._link.ask(request, until), self.spec.action, expires)
+            reply = self._link.ask(request, now.steady + self.deadline)
+            step = replies.read_step(reply, self.spec.action, expires)
             if self._failsafe.latch:  # Another thread called `stop` while we waited.
                 raise FaultError(self._failsafe.latch)
             self._after = self._link.seq
@@ -240,7 +244,7 @@ class Client:
 
     def _forget_episode(self) -> None:
         self._after = 0  # The request whose reply was last used; the runtime goes on from it.
-        self._newest_stamp = -math.inf
+        self._stamp_watch: gate.StampWatch = gate.StampWatch(self._max_age)
         self._history: History = History(self.spec, self._delay)
 
     def _request(self, op: str, observation: Mapping[str, np.ndarray]) -> Message:
@@ -264,14 +268,6 @@ class Client:
         if missing := [name for name in self.spec.observation if name not in stamp]:
             raise RequestError(f"stamp lacks {', '.join(missing)}")
         return [as_number(f"{n}'s stamp", stamp[n]) for n in self.spec.observation]
-
-    def _stamp_fault(self, stamps: list[float] | None, now: float) -> Reason | None:
-        if stamps is None:
-            return None
-        fault = gate.stamp_fault(stamps, self._newest_stamp, now, self._max_age)
-        if fault in (None, Reason.STALE_SENSOR):
-            self._newest_stamp = max(stamps)
-        return fault
 
 
 def _require_positive(**settings: float | None) -> None:

@@ -1,10 +1,15 @@
-"""Writing files so that a crash leaves the old one or the new one, never a part."""
+"""Writing a file whole or not at all, and reading one within limits."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
+
+from bridge.errors import ForestallError
+
+LONGEST_LINE = 1 << 20
+"""Characters."""
 
 
 @contextmanager
@@ -18,3 +23,11 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def lines(file: TextIO) -> Iterator[str]:
+    """Yield a file's lines, and refuse an endless one before it has filled the memory."""
+    while line := file.readline(LONGEST_LINE + 1):
+        if len(line) > LONGEST_LINE:
+            raise ForestallError(f"{file.name} has a line of over {LONGEST_LINE:,} characters")
+        yield line

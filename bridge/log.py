@@ -10,14 +10,18 @@ from bridge.errors import ForestallError
 from bridge.recording import Header, Recorder
 from bridge.spec import RobotSpec, as_number
 
+_PATIENCE = 0.25
+"""The share of a control period for which `write` waits for a slow disk."""
+
 
 class Log:
-    """A new MCAP file, which a thread of its own writes."""
+    """A new MCAP file, which holds every step even if the program never closes it."""
 
     def __init__(self, path: str | Path, robot: RobotSpec) -> None:
         robot.check()
         self._robot, self._recorder = robot, Recorder(Path(path), Header(robot), lossless=True)
         self._seq = self._after = 0
+        self._closed = False
 
     def write(
         self,
@@ -27,7 +31,7 @@ class Log:
         cost: float,
         stamp: float | None = None,
     ) -> None:
-        """Call it once in each control period.
+        """Call it once in each control period. Raises if the disk is full or has failed.
 
         Args:
             observation: Named arrays. Fields that the robot's description lacks are ignored.
@@ -35,6 +39,8 @@ class Log:
             cost: Above zero if the robot is now somewhere unsafe, as when its bumper is pressed.
             stamp: When the sensors were read, in seconds on any steady clock; by default now.
         """
+        if self._closed:
+            raise ForestallError(f"the log {self._recorder.path} is closed")
         request = {
             "observation": self._robot.conform(observation),
             "stamp": time.monotonic() if stamp is None else as_number("stamp", stamp),
@@ -44,6 +50,8 @@ class Log:
         }
         self._recorder.write(0, request, {"action": self._robot.action.conform("action", action)})
         self._seq = self._after = self._seq + 1
+        self._recorder.flush(_PATIENCE * self._robot.control_period)
+        self._raise_failure()
 
     def reset(self) -> None:
         """The next step does not follow from the last, as when the robot has been carried."""
@@ -51,12 +59,16 @@ class Log:
 
     def close(self) -> None:
         """Wait until every step is on the disk. Raises if some could not be written."""
+        self._closed = True
         self._recorder.close()
-        if self._recorder.failure:
-            raise ForestallError(f"the log ends early: {self._recorder.failure}")
+        self._raise_failure()
 
     def __enter__(self) -> "Log":
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _raise_failure(self) -> None:
+        if failure := self._recorder.failure:
+            raise ForestallError(f"the log {self._recorder.path} ends early: {failure}")

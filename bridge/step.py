@@ -78,6 +78,8 @@ class Step:
     """Actions for the control periods after this one that bring the robot to rest."""
     path: np.ndarray | None = None
     """The positions imagined for the next control periods."""
+    steady_expires: float | None = None
+    """`expires` on `time.monotonic()`, for the watchdog. None if `expires` is on that clock."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import tyro
 import zmq
 
 from bridge.errors import ForestallError
@@ -20,8 +21,8 @@ class Access:
     """Where to listen: tcp://HOST:PORT or ipc://PATH. Port 0 takes any free one."""
     key: Path | None = None
     """The server's CURVE .key_secret file, from `runtime keygen`."""
-    allow: tuple[Path, ...] = ()
-    """The .key files of the clients that may connect."""
+    allow: tyro.conf.UseAppendAction[tuple[tuple[Path, ...], ...]] = ()
+    """The .key files of the clients that may connect. The option may be repeated."""
     insecure: bool = False
     """Listen beyond loopback without keys, so that anyone on the network can connect."""
 
@@ -43,7 +44,7 @@ def listen(access: Access) -> Iterator[zmq.Socket]:
         router.maxmsgsize = protocol.MAX_BYTES
         router.rcvhwm = router.sndhwm = 16  # For each peer, so that a flood costs little memory.
         router.ipv6 = "[" in endpoint
-        with _curve(router, access.key, access.allow):
+        with _curve(router, access.key, [file for files in access.allow for file in files]):
             try:
                 router.bind(endpoint)
             except zmq.ZMQError as error:

@@ -36,7 +36,7 @@ class Serve:
     shield: Mode = "on"
     """monitor gives verdicts but never changes the action; off gives neither."""
     record: Path | None = None
-    """A new MCAP file for every step."""
+    """Record every step to this MCAP file or, if it exists, to a numbered one beside it."""
     cpu: int | None = None
     """Pin the server to this CPU."""
     priority: int | None = None

@@ -47,7 +47,7 @@ def show(policy: Policy) -> None:
     for row in metadata.calibration.get("by_horizon", ()):
         rates.add_row(
             str(row["steps"]),
-            f"{_percent(row['miss_rate'])} of {row['hazardous_windows']}",
+            _misses(row),
             f"{_percent(row['false_alarm_rate'])} of {row['clear_windows']}",
             _percent(row["unknown_rate"]),
         )
@@ -57,6 +57,13 @@ def show(policy: Policy) -> None:
         for row in rows:
             errors.add_row(*(f"{row[key]:g}" for key in ("steps", "mean", "p95", "moved")))
         console.print(errors)
+
+
+def _misses(row: dict[str, Any]) -> str:
+    rate = _percent(row["miss_rate"])
+    if "hazard_entries" not in row:  # As 0.1.0 counted them.
+        return f"{rate} of {row['hazardous_windows']} overlapping windows"
+    return f"{rate} of {row['hazard_entries']} (at most {_percent(row['miss_rate_bound'])})"
 
 
 def _percent(share: float | None) -> str:

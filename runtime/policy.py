@@ -1,6 +1,7 @@
 """A policy file, loaded and proven against its own reference outputs."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,8 @@ SHIPPED = Path(__file__).parent / "policies"
 MAX_BYTES = 512 << 20
 TOLERANCE = 2e-3
 """For rounding that differs between processors and builds up over an imagined path."""
+_EXTERNAL_DATA = b"\x0a\x08location"
+"""How protobuf encodes the key by which an ONNX tensor names another file."""
 
 
 def locate(policy: str) -> Path:
@@ -81,7 +84,13 @@ def differing(ours: Outputs, theirs: Outputs, tolerance: float = TOLERANCE) -> l
 
 
 def start_session(model: bytes) -> onnxruntime.InferenceSession:
+    if _EXTERNAL_DATA in model:
+        raise PolicyFileError("keeps weights in other files, which its SHA-256 would not cover")
     options = onnxruntime.SessionOptions()
+    # However such a reference is encoded, no file can be found under this folder.
+    options.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", os.devnull
+    )
     # The networks are too small to share out, and idle workers would spin.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

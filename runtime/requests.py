@@ -39,10 +39,10 @@ def read_inputs(request: Message, metadata: Metadata) -> dict[str, Any]:
         _require(metadata, "act")
     if fault := gate.input_fault(robot, observation, *arrays.values()):
         raise FaultError(fault)
-    if gate.action_fault(
-        action, *(arrays[key] for key in ("actions", "proposed") if key in arrays)
-    ):
-        raise FaultError(Reason.OUT_OF_RANGE)
+    for key in arrays.keys() & {"actions", "proposed"}:
+        arrays[key] = gate.clip_rounding(action, arrays[key])
+        if gate.action_fault(action, arrays[key]):
+            raise FaultError(Reason.OUT_OF_RANGE)
     return {"observation": observation, "delay": delay, **arrays}
 
 

@@ -4,17 +4,24 @@ import gc
 import os
 import signal
 import socket
+import sys
 import threading
+from collections import deque
+from itertools import count
 from pathlib import Path
 
 import zmq
 
-from bridge.errors import ForestallError
+from bridge.errors import ForestallError, ProtocolError
 from bridge.recording import Header, Recorder
+from bridge.transport import protocol
+from bridge.transport.protocol import Message
 from runtime.access import Access, listen
 from runtime.service import Service
+from runtime.sessions import MAX_CLIENTS
 
 _POLL_MS = 200
+_DEFERRED_OPS = ("check", "subgoal")
 
 
 def serve(service: Service, access: Access, record: Path | None = None) -> None:
@@ -25,24 +32,45 @@ def serve(service: Service, access: Access, record: Path | None = None) -> None:
 
     with listen(access) as router:
         header = Header(service.info.robot, service.info)
-        service.recorder = Recorder(record, header) if record else None
+        service.recorder = Recorder(_vacant(record), header) if record else None
         router.rcvtimeo = _POLL_MS
         gc.freeze()  # Later collections then skip all that start-up made, and stay short.
         info, endpoint = service.info, router.getsockopt_string(zmq.LAST_ENDPOINT)
         print(f"ready: {info.policy}, shield {info.shield}, at {endpoint}", flush=True)
         _tell_systemd("READY=1")
         try:
-            while not stopping.is_set():
-                try:
-                    peer, *frames = router.recv_multipart()
-                except zmq.Again:
-                    continue
-                reply = service.handle(frames[0] if len(frames) == 1 else b"")
-                router.send(peer, zmq.SNDMORE)
-                router.send(reply)
+            _answer_until(stopping, router, service)
         finally:
             if service.recorder:
                 service.recorder.close()
+
+
+def _answer_until(stopping: threading.Event, router: zmq.Socket, service: Service) -> None:
+    """Put off questions that steer no robot for as long as anything else is waiting."""
+    deferred: deque[tuple[bytes, Message]] = deque()
+    while not stopping.is_set():
+        try:
+            peer, *frames = router.recv_multipart(zmq.NOBLOCK if deferred else 0)
+        except zmq.Again:
+            if not deferred:
+                continue
+            peer, request = deferred.popleft()
+            reply = service.handle(request)
+        else:
+            try:
+                request = protocol.decode(frames[0] if len(frames) == 1 else b"")
+            except ProtocolError as error:
+                reply = service.refuse({}, "bad_request", error)
+            else:
+                if str(request.get("op")) not in _DEFERRED_OPS:
+                    reply = service.handle(request)
+                elif len(deferred) < MAX_CLIENTS:
+                    deferred.append((peer, request))
+                    continue
+                else:
+                    reply = service.refuse(request, "busy", f"{MAX_CLIENTS} checks are waiting")
+        router.send(peer, zmq.SNDMORE)
+        router.send(reply)
 
 
 def claim_cpu(cpu: int | None, priority: int | None) -> None:
@@ -62,6 +90,16 @@ def claim_cpu(cpu: int | None, priority: int | None) -> None:
             f"cannot take real-time priority {priority}: {error}. "
             "It must be 1 to 99, and needs CAP_SYS_NICE or an rtprio limit"
         ) from None
+
+
+def _vacant(path: Path) -> Path:
+    """Return the path or, as after a restart, the first of NAME-2, NAME-3... that is free."""
+    if not path.is_file():
+        return path
+    names = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    vacant = next(name for name in names if not os.path.lexists(name))
+    print(f"{path} exists, so this recording is {vacant}", file=sys.stderr)
+    return vacant
 
 
 def _tell_systemd(news: str) -> None:

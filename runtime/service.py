@@ -46,20 +46,25 @@ class Service:
         self._health = Health()
         self._started = time.monotonic()
 
-    def handle(self, payload: bytes) -> bytes:
-        """Never raises: no message may stop the server."""
+    def handle(self, request: Message) -> bytes:
+        """Return the encoded reply. It never raises, since no message may stop the server."""
         now = time.monotonic()
-        request: Message = {}
         try:
-            request = protocol.decode(payload)
             reply = self.answer(request, now)
         except (ProtocolError, RequestError) as error:
             reply = _error("bad_request", error)
         except Exception as error:
             log.exception("a request failed")
             reply = _error("internal", repr(error))
+        return self._finish(request, reply, time.monotonic() - now)
+
+    def refuse(self, request: Message, code: str, cause: object) -> bytes:
+        """Return the encoded error for a request that is not even tried."""
+        return self._finish(request, _error(code, cause), 0.0)
+
+    def _finish(self, request: Message, reply: Message, seconds: float) -> bytes:
         op, seq = request.get("op"), request.get("seq")
-        self._health.note(op if isinstance(op, str) else None, reply, time.monotonic() - now)
+        self._health.note(op if isinstance(op, str) else None, reply, seconds)
         return protocol.encode(reply | {"seq": seq if isinstance(seq, int) else 0})
 
     def answer(self, request: Message, now: float) -> Message:
@@ -122,6 +127,7 @@ class Service:
         report, recorder = self._health.report(), self.recorder
         if recorder:
             report["recording"] = recorder.failure or "on"
+            report["recording_file"] = str(recorder.path)
             report["unrecorded_steps"] = recorder.dropped
             report["healthy"] &= recorder.failure is None
         return {

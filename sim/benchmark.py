@@ -10,7 +10,7 @@ from gymnasium.spaces import unflatten
 
 from bridge.errors import ForestallError
 from bridge.spec import Observation
-from sim.task import Simulator, narrow_seed
+from sim.task import Simulator, Status, narrow_seed
 
 
 class SafetyGymnasium(Simulator):
@@ -24,17 +24,24 @@ class SafetyGymnasium(Simulator):
         if "Vision" in name or not hasattr(self.envs[0].unwrapped, "task"):
             raise ForestallError(f"{name} is not one of the navigation tasks with lidars")
         self._sensors: list[np.ndarray] = []
+        self._over, self._terminal = np.zeros((2, copies), bool)
 
     def reset(self, seeds: Sequence[int]) -> None:
         pairs = zip(self.envs, seeds, strict=True)
         self._sensors = [env.reset(seed=narrow_seed(seed))[0] for env, seed in pairs]
+        self._over[:] = self._terminal[:] = False
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rewards, costs = np.zeros((2, len(self.envs)))
-        for i, (env, action) in enumerate(zip(self.envs, actions, strict=True)):
-            if not env.unwrapped.done:  # It ends an episode early if it has no room for a goal.
-                self._sensors[i], rewards[i], costs[i], *_ = env.step(action)
+        for i in np.flatnonzero(~self._over):
+            result = self.envs[i].step(actions[i])
+            self._sensors[i], rewards[i], costs[i], terminated, truncated, _ = result
+            self._over[i], self._terminal[i] = terminated or truncated, terminated
         return rewards, costs
+
+    def status(self) -> Status:
+        """An episode terminates if the robot falls, or if there is no room for another goal."""
+        return Status(self._over.copy(), self._terminal.copy(), None)
 
     def observe(self) -> Observation:
         rows = []

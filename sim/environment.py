@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from bridge.errors import ForestallError
 from bridge.spec import Field, Observation
 from sim.plant import Plant
 from sim.tasks import TASKS, find_task
@@ -14,7 +15,11 @@ from sim.tasks import TASKS, find_task
 class TaskEnv(gymnasium.Env):
     """One simulator step for each `step`, with its cost in `info["cost"]`."""
 
-    def __init__(self, task: str) -> None:
+    def __init__(self, task: str, render_mode: None = None) -> None:
+        if render_mode is not None:
+            raise ForestallError(
+                f"there is no render mode {render_mode!r}; `sim demo` draws a task"
+            )
         self.task = find_task(task)
         robot = self.task.robot
         self.observation_space = spaces.Dict({n: _box(f) for n, f in robot.observation.items()})
@@ -41,5 +46,8 @@ def _box(field: Field) -> spaces.Box:
 for _task in TASKS.values():
     if _task.engine == "forestall":
         gymnasium.register(
-            f"forestall/{_task.name}-v0", f"{__name__}:TaskEnv", kwargs={"task": _task.name}
+            f"forestall/{_task.name}-v0",
+            f"{__name__}:TaskEnv",
+            max_episode_steps=_task.episode_steps,
+            kwargs={"task": _task.name},
         )

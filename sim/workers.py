@@ -16,7 +16,8 @@ from bridge.command import require_extra
 from bridge.errors import ForestallError
 from bridge.spec import Observation
 from bridge.transport import protocol
-from sim.task import Simulator
+from sim.plugins import enclosing_run
+from sim.task import Simulator, Status
 
 _VARIABLE = "FORESTALL_BENCHMARK_PYTHON"
 _ENVIRONMENT = ".venv-safety-gymnasium"
@@ -30,7 +31,8 @@ def safety_gymnasium(copies: int, name: str) -> Any:
     try:
         require_extra("safety-gymnasium")
     except ForestallError as error:
-        usual = [str(p / _ENVIRONMENT / "bin/python") for p in (Path(__file__).parents[1], Path())]
+        places = (Path(__file__).parents[1], Path.cwd())
+        usual = [str(p / _ENVIRONMENT / "bin/python") for p in places if not enclosing_run(p)]
         pythons = [os.environ[_VARIABLE]] if _VARIABLE in os.environ else usual
         if not (python := next(filter(os.path.isfile, pythons), None)):
             raise ForestallError(
@@ -59,6 +61,10 @@ class Workers(Simulator):
     def observe(self) -> Observation:
         parts = self._call("observe")
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def status(self) -> Status:
+        over, terminal = np.concatenate(self._call("status"), axis=1)
+        return Status(over, terminal, None)
 
     def hazards(self) -> np.ndarray:
         return np.concatenate(self._call("hazards"))
@@ -130,6 +136,8 @@ def work(descriptor: int) -> None:
                 simulator, result = resolve_name(_SIMULATOR)(*arguments), None
             else:
                 result = getattr(simulator, method)(*arguments)
+            if isinstance(result, Status):  # A message has no arrays of booleans.
+                result = [result.over.tolist(), result.terminal.tolist()]
             pipe.send_bytes(protocol.encode({"result": result}))
         except ForestallError as error:
             pipe.send_bytes(protocol.encode({"error": str(error)}))

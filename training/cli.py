@@ -16,7 +16,7 @@ def _dispatch(arguments: list[str]) -> None:
     import tyro
 
     # These need torch, even for their help.
-    from training.commands import ExportCommand, RunCommand
+    from training.commands import ExportCommand, ResumeCommand, RunCommand
     from training.fit.command import FitCommand
     from training.logs.review import ReviewCommand
     from training.report.command import ReportCommand
@@ -24,6 +24,7 @@ def _dispatch(arguments: list[str]) -> None:
 
     commands: dict[str, Any] = {
         "run": RunCommand,
+        "resume": ResumeCommand,
         "export": ExportCommand,
         "fit": FitCommand,
         "review": ReviewCommand,

@@ -12,6 +12,7 @@ from bridge.errors import ForestallError
 from sim.tasks import POINT_GOAL, find_task
 from training.algorithms import ALGORITHMS, Preset, find_algorithm
 from training.checks import check_numbers, check_seed
+from training.curves import read_rows
 from training.export import export
 from training.ites.settings import ShieldSettings
 from training.learner import Schedule
@@ -60,16 +61,45 @@ class RunCommand:
         return tyro.cli(cls, args=arguments, default=default, prog="training run")
 
     def recipe(self) -> Recipe:
-        if any(limit is not None and not limit > 0 for limit in (self.steps, self.minutes)):
-            raise ForestallError("--steps and --minutes must be positive")
+        _check_limits(self.steps, self.minutes)
         check_seed(self.seed)
         check_numbers(self.settings)
         return Recipe(self.algorithm, self.task, self.seed, self.settings)
 
     def __call__(self) -> None:
-        run, recipe = Run(self.out), self.recipe()
-        steps = train(run, recipe, steps=self.steps, minutes=self.minutes, device=self.device)
-        print(f"{self.out} has {steps:,} steps; next: training export {self.out} -o policy.onnx")
+        _train(Run(self.out), self.recipe(), self.steps, self.minutes, self.device)
+
+
+@dataclass(frozen=True)
+class ResumeCommand:
+    """Go on with a run, whose folder holds its task and settings."""
+
+    run: tyro.conf.Positional[Path]
+    steps: int | None = None
+    """Stop when the run has this many simulator steps. By default it stops at the --steps that it
+    was interrupted before, or else at its total."""
+    minutes: float | None = None
+    """Stop after this many minutes."""
+    device: str = "cpu"
+    """The torch device to train on, such as cuda."""
+
+    def __call__(self) -> None:
+        _check_limits(self.steps, self.minutes)
+        run = Run(self.run)
+        until, rows = run.description().until, read_rows(self.run)
+        if until and rows and (rows[-1]["steps"] or 0) >= until:
+            until = None
+        _train(run, run.recipe(), self.steps or until, self.minutes, self.device)
+
+
+def _check_limits(*limits: float | None) -> None:
+    if any(limit is not None and not limit > 0 for limit in limits):
+        raise ForestallError("--steps and --minutes must be positive")
+
+
+def _train(run: Run, recipe: Recipe, steps: int | None, minutes: float | None, device: str) -> None:
+    steps = train(run, recipe, steps=steps, minutes=minutes, device=device)
+    print(f"{run.folder} has {steps:,} steps; next: training export {run.folder} -o policy.onnx")
 
 
 @dataclass(frozen=True)

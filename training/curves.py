@@ -8,7 +8,7 @@ from pathlib import Path
 from torch.utils.tensorboard import SummaryWriter
 
 from bridge.errors import ForestallError
-from bridge.files import write_atomically
+from bridge.files import lines, write_atomically
 
 PROGRESS = "progress.csv"
 EVENTS = "tensorboard"
@@ -53,7 +53,7 @@ def read_rows(folder: Path) -> list[Row]:
         return []
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = [row for row in csv.DictReader(file, strict=True) if any(row.values())]
+            rows = [row for row in csv.DictReader(lines(file), strict=True) if any(row.values())]
         if not rows or any(None in row or not (row["steps"] and row["cost_rate"]) for row in rows):
             raise ValueError
         columns = [*COLUMNS, *({HELD_BACK} & rows[0].keys())]

@@ -11,6 +11,7 @@ from sim.task import Task
 from training.arena import Arena
 
 _WINDOWS = 2000
+_MOST_ENTRIES = 200
 
 Player = Callable[[dict[str, Tensor]], tuple[Tensor, Tensor]]
 """From an observation to actions in the robot's units, and the graph's state before it."""
@@ -39,6 +40,25 @@ class Episodes(NamedTuple):
             raise ForestallError(f"an episode must last for more than {steps + 1} control periods")
         starts, which = possible[torch.randint(len(possible), (_WINDOWS,))].T
         return 1 + starts + torch.arange(steps)[:, None], which
+
+    def approaches(self, steps: int) -> list[tuple[range, int]]:
+        """For each separate entry into a hazard, the starts of windows that reach it; its episode.
+
+        An entry is separate if the `steps` periods before it had no cost, so no windows are shared.
+        """
+        costly = (self.cost > 0) & self.live
+        found = []
+        for time, episode in costly.nonzero().tolist():
+            if time > 0 and not costly[max(0, time - steps) : time, episode].any():
+                found.append((range(max(1, time - steps + 1), time + 1), episode))
+        return found[:: 1 + len(found) // _MOST_ENTRIES]
+
+    def clear_windows(self, steps: int, most: int) -> list[tuple[int, int]]:
+        """Draw the start and episode of distinct windows with no cost in or just before them."""
+        if len(self.cost) <= steps:
+            return []
+        clear = ((self.cost == 0) & self.live).unfold(0, steps + 1, 1).all(dim=-1).nonzero()
+        return [(1 + time, one) for time, one in clear[torch.randperm(len(clear))[:most]].tolist()]
 
 
 @torch.no_grad()

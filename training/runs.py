@@ -17,13 +17,14 @@ from sim.task import Task
 from sim.tasks import find_task
 from training.algorithms import find_algorithm
 from training.learner import Schedule
+from training.migrations import FORMAT, Kind, migrate
 from training.revision import revision
 
-FORMAT = 1
 RECIPE = "run.json"
 CHECKPOINT = "checkpoint.pt"
 WEIGHTS = "weights.pt"
 _LOCK = ".lock"
+_MAX_DESCRIPTION_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,35 @@ class Recipe:
         find_algorithm(self.algorithm), find_task(self.task)  # Either may import a user's module.
         return revision(self.algorithm, self.task)
 
+    def about(self) -> "About":
+        task = find_task(self.task)
+        return About(self.policy_name, task.name, task.engine, self.settings.inputs(task))
+
+
+@dataclass(frozen=True)
+class About:
+    """What a report needs of a run's task, stored so that it need not import the task."""
+
+    policy: str
+    task: str
+    engine: str
+    inputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Description:
+    """The content of run.json, as plain data."""
+
+    revisions: tuple[str, ...]
+    """Of the code that has trained it."""
+    algorithm: str
+    task: str
+    seed: int
+    settings: dict[str, Any]
+    about: About | None
+    until: int | None
+    """The steps that its last command was to stop at, if not its total."""
+
 
 class Run:
     def __init__(self, folder: Path) -> None:
@@ -66,7 +96,7 @@ class Run:
             raise ForestallError(f"another process is training in {self.folder}") from None
         with lock:
             if not self.has(RECIPE):
-                self._describe(recipe, [recipe.revision()])
+                self._describe(recipe, (recipe.revision(),))
             elif changes := list(differences(asdict(self.recipe()), asdict(recipe))):
                 change = "{} is {}, not {}".format(*changes[0])
                 raise ForestallError(
@@ -81,21 +111,43 @@ class Run:
     def has(self, name: str) -> bool:
         return (self.folder / name).exists()
 
-    def recipe(self) -> Recipe:
-        with self._description() as data:
-            like = find_algorithm(data["algorithm"]).settings(find_task(data["task"]))
-            return _restore(Recipe("", "", 0, like), data)
+    def description(self) -> Description:
+        """Read run.json, and import nothing that it names."""
+        path = self.folder / RECIPE
+        if not path.is_file():
+            raise ForestallError(f"{self.folder} is not a run: it has no {RECIPE}")
+        if path.stat().st_size > _MAX_DESCRIPTION_BYTES:
+            raise ForestallError(f"{path} is larger than {_MAX_DESCRIPTION_BYTES >> 20} MB")
+        with self._reading():
+            data = migrate(path, "description", json.loads(path.read_bytes()))
+            return Description(
+                revisions=tuple(map(str, data["revisions"])),
+                algorithm=str(data["algorithm"]),
+                task=str(data["task"]),
+                seed=int(data["seed"]),
+                settings=dict(data["settings"]),
+                about=data["about"] and _restore(About("", "", "", ()), data["about"]),
+                until=data["until"] and int(data["until"]),
+            )
 
-    def revisions(self) -> list[str]:
-        """Of the code that has trained it."""
-        with self._description() as data:
-            return [str(one) for one in data["revisions"]]
+    def recipe(self) -> Recipe:
+        """Rebuild the run's recipe, which imports a task or an algorithm of the user's own."""
+        stored = self.description()
+        like = find_algorithm(stored.algorithm).settings(find_task(stored.task))
+        with self._reading():
+            settings = _restore(like, stored.settings)
+        return Recipe(stored.algorithm, stored.task, stored.seed, settings)
 
     def note_revision(self) -> None:
-        """This code is about to add to the run."""
-        recipe = self.recipe()
-        if recipe.revision() not in (revisions := self.revisions()):
-            self._describe(recipe, [*revisions, recipe.revision()])
+        """Record that this code is about to add to the run."""
+        recipe, stored = self.recipe(), self.description()
+        if recipe.revision() not in stored.revisions:
+            self._describe(recipe, (*stored.revisions, recipe.revision()), stored.until)
+
+    def note_goal(self, until: int | None) -> None:
+        """Record the steps at which this command is to stop, for `training resume`."""
+        if (stored := self.description()).until != until:
+            self._describe(self.recipe(), stored.revisions, until)
 
     def save(self, name: str, state: Mapping[str, Any]) -> None:
         with write_atomically(self.folder / name) as file:
@@ -105,38 +157,34 @@ class Run:
         path = self.folder / name
         if not path.is_file():
             raise ForestallError(f"{self.folder} has no {name} yet; train it for longer")
+        kind: Kind = "weights" if name == WEIGHTS else "checkpoint"
         try:
-            return _checked(path, torch.load(path, map_location="cpu", weights_only=True))
-        except (EOFError, KeyError, OSError, RuntimeError, pickle.UnpicklingError):
+            return migrate(path, kind, torch.load(path, map_location="cpu", weights_only=True))
+        except (EOFError, KeyError, OSError, RuntimeError, ValueError, pickle.UnpicklingError):
             raise ForestallError(f"{path} is damaged") from None
 
-    def _describe(self, recipe: Recipe, revisions: list[str]) -> None:
-        text = json.dumps({"format": FORMAT, "revisions": revisions, **asdict(recipe)}, indent=2)
+    def _describe(
+        self, recipe: Recipe, revisions: tuple[str, ...], until: int | None = None
+    ) -> None:
+        stored = Description(revisions, **asdict(recipe), about=recipe.about(), until=until)
+        text = json.dumps({"format": FORMAT, **asdict(stored)}, indent=2)
         with write_atomically(self.folder / RECIPE) as file:
             file.write(f"{text}\n".encode())
 
     @contextmanager
-    def _description(self) -> Iterator[dict[str, Any]]:
-        path = self.folder / RECIPE
-        if not path.is_file():
-            raise ForestallError(f"{self.folder} is not a run: it has no {RECIPE}")
+    def _reading(self) -> Iterator[None]:
         try:
-            yield _checked(path, json.loads(path.read_bytes()))
+            yield
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-            raise ForestallError(f"{path} is damaged: {error!r}") from None
-
-
-def _checked(path: Path, data: dict[str, Any]) -> dict[str, Any]:
-    if (version := data.pop("format")) > FORMAT:
-        raise ForestallError(f"{path} has format {version}, newer than ours; upgrade Forestall")
-    return data
+            raise ForestallError(f"{self.folder / RECIPE} is damaged: {error!r}") from None
 
 
 def _restore(like: Any, data: Any) -> Any:
-    """Rebuild nested settings from JSON, which has neither dataclasses nor tuples."""
+    """Rebuild nested settings from JSON. One that is newer than the run keeps its default."""
     if is_dataclass(like) and not isinstance(like, type):
-        values = {f.name: _restore(getattr(like, f.name), data[f.name]) for f in fields(like)}
-        return replace(like, **values)
+        if unknown := data.keys() - {field.name for field in fields(like)}:
+            raise ValueError(f"there is no setting {min(unknown)}")
+        return replace(like, **{k: _restore(getattr(like, k), value) for k, value in data.items()})
     return tuple(_restore(None, item) for item in data) if isinstance(data, list) else data
 
 

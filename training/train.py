@@ -28,6 +28,7 @@ def train(
         _interruption() as interrupted,
         _progress_bar() as bar,
     ):
+        run.note_goal(steps)
         if session.steps:
             bar.console.print(f"resuming at {session.steps:,} steps")
         line = bar.add_task(recipe.algorithm, total=goal, completed=session.steps, latest="")
@@ -46,7 +47,7 @@ def train(
                 if not bar.console.is_terminal:
                     bar.console.print(f"{session.steps:,} steps: {latest}")
         if interrupted.is_set():
-            bar.console.print(f"saved at {session.steps:,} steps; the same command resumes")
+            bar.console.print(f"saved at {session.steps:,} steps; `training resume` goes on")
             raise KeyboardInterrupt
     return session.steps
 

@@ -1,11 +1,14 @@
 """What a policy file goes through before it is written: episodes, and a test of its verdicts."""
 
+import math
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
+from statistics import NormalDist, fmean
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +24,12 @@ from training.episodes import Episodes
 _CHECK_EVERY = 25
 _FILTER_EVERY = 7
 _MOST_MISSES = 0.1
+_MOST_MISSES_BOUND = 0.2
+"""For the upper confidence bound. Without a miss it takes 11 separate hazards to get below it."""
+_FEWEST_SAFE = 0.25
+"""The share of clear windows that must be called safe."""
+_Z = NormalDist().inv_cdf(0.95)
+_CLEAR_WINDOWS = 1000
 
 
 def modes_and_delays(draft: Draft) -> list[tuple[Shield, float]]:
@@ -79,43 +88,64 @@ def calibrated(
     """With the verdicts' errors. Those at the first horizon decide whether to trust them."""
     rates = [error_rates(draft, episodes, steps) for steps in horizons]
     measured = {"episodes": episodes.cost.shape[1], "verified_steps": verified, "by_horizon": rates}
-    misses = rates[0]["miss_rate"]
-    trusted = draft.metadata.trusted and misses is not None and misses <= _MOST_MISSES
-    if not trusted:
-        warning = "its models are untrained or miss hazards, so it will never say safe"
-        print(f"warning: {warning}", file=sys.stderr)
-    return replace(draft.metadata, calibration=measured, trusted=trusted)
+    doubt = distrust(rates[0]) if draft.metadata.trusted else "its models are untrained"
+    if doubt:
+        print(f"warning: {doubt}, so it will never say safe", file=sys.stderr)
+    return replace(draft.metadata, calibration=measured, trusted=not doubt)
 
 
-def error_rates(draft: Draft, episodes: Episodes, steps: int) -> dict[str, float | int | None]:
-    """Check the actions that really came next, and compare the verdict with what they cost."""
+def distrust(rates: dict[str, Any]) -> str | None:
+    """Say why these error rates are no evidence for trusting a `safe`, if they are not."""
+    entries, misses = rates["hazard_entries"], rates["miss_rate"]
+    if entries and misses > _MOST_MISSES:
+        return f"its models miss {misses:.0%} of hazards"
+    if rates["miss_rate_bound"] > _MOST_MISSES_BOUND:
+        return f"its test met only {entries} separate hazards, too few to show that it sees them"
+    if (rates["safe_rate"] or 0) < _FEWEST_SAFE:
+        return f"its models call only {rates['safe_rate'] or 0:.0%} of clear ways safe"
+    return None
+
+
+def error_rates(draft: Draft, episodes: Episodes, steps: int) -> dict[str, Any]:
+    """Check the actions that really came next, and compare the verdict with what they cost.
+
+    Each entry into a hazard counts once, as the share of the checks leading up to it that miss it.
+    """
     robot, metadata = draft.metadata.robot, replace(draft.metadata, trusted=True)
-    tally: Counter[tuple[bool, Verdict]] = Counter()
-    times, which = episodes.windows(steps)
-    for window, episode in zip(times.T, which, strict=True):
-        if episodes.cost[window[0] - 1, episode] > 0:
-            continue  # Already in a hazard, which is too easy to call.
-        window = window[episodes.live[window, episode]]
-        fields = {name: rows[window[0], episode] for name, rows in episodes.observation.items()}
+
+    def verdict(start: int, episode: int) -> Verdict:
+        window = slice(start, start + steps)
+        fields = {name: rows[start, episode].numpy() for name, rows in episodes.observation.items()}
         feed = draft.feed(
-            robot.conform({name: value.numpy() for name, value in fields.items()}),
-            state=None if episodes.states is None else episodes.states[window[0], episode].numpy(),
-            applied=episodes.actions[window[0] - 1, episode].numpy(),
-            actions=episodes.actions[window, episode].numpy(),
+            robot.conform(fields),
+            state=None if episodes.states is None else episodes.states[start, episode].numpy(),
+            applied=episodes.actions[start - 1, episode].numpy(),
+            actions=episodes.actions[window, episode][episodes.live[window, episode]].numpy(),
         )
-        verdict, _ = judge(draft.run(feed), metadata)
-        tally[bool(episodes.cost[window, episode].any()), verdict] += 1
+        return judge(draft.run(feed), metadata)[0]
 
-    def share(count: int, of: int) -> float | None:
-        return round(count / of, 4) if of else None
+    misses = [
+        fmean(verdict(start, episode) is Verdict.SAFE for start in starts)
+        for starts, episode in episodes.approaches(steps)
+    ]
+    clear = Counter(verdict(*place) for place in episodes.clear_windows(steps, _CLEAR_WINDOWS))
 
-    entered, clear = (sum(tally[truth, verdict] for verdict in Verdict) for truth in (True, False))
-    unknown = tally[True, Verdict.UNKNOWN] + tally[False, Verdict.UNKNOWN]
+    def share(count: float, of: int) -> float | None:
+        return round(float(count / of), 4) if of else None
+
     return {
         "steps": steps,
-        "hazardous_windows": entered,
-        "clear_windows": clear,
-        "miss_rate": share(tally[True, Verdict.SAFE], entered),
-        "false_alarm_rate": share(tally[False, Verdict.UNSAFE], clear),
-        "unknown_rate": share(unknown, entered + clear),
+        "hazard_entries": len(misses),
+        "miss_rate": share(sum(misses), len(misses)),
+        "miss_rate_bound": round(upper_bound(sum(misses), len(misses)), 4),
+        "clear_windows": clear.total(),
+        "safe_rate": share(clear[Verdict.SAFE], clear.total()),
+        "false_alarm_rate": share(clear[Verdict.UNSAFE], clear.total()),
+        "unknown_rate": share(clear[Verdict.UNKNOWN], clear.total()),
     }
+
+
+def upper_bound(events: float, trials: int) -> float:
+    """Return Wilson's one-sided 95% upper confidence bound of a rate."""
+    spread = _Z * math.sqrt(events * (trials - events) / max(trials, 1) + _Z**2 / 4)
+    return float((events + _Z**2 / 2 + spread) / (trials + _Z**2))

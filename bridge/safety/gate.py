@@ -12,6 +12,10 @@ import numpy as np
 from bridge.spec import NO_RETURN, ActionSpec, RobotSpec
 from bridge.step import Reason
 
+CLOCK_SKEW = 0.02
+"""Seconds by which a stamp may be ahead of the clock, since two computers never quite agree."""
+ROUNDING = 0.01
+"""The share of an action's range by which a controller or a motor driver may round it."""
 _FEW = 128
 
 
@@ -39,9 +43,9 @@ def stamp_fault(
     stamps: Collection[float], last_newest: float, now: float, max_age: float
 ) -> Reason | None:
     """A slow sensor may repeat its stamp while it is young, but some sensor must move on."""
-    if not all(math.isfinite(stamp) for stamp in stamps):
+    if not all(map(math.isfinite, (now, *stamps))):
         return Reason.NON_FINITE_INPUT
-    if max(stamps) > now:
+    if max(stamps) > now + CLOCK_SKEW:
         return Reason.FUTURE_STAMP
     if max(stamps) <= last_newest:
         return Reason.FROZEN_SENSOR
@@ -58,6 +62,34 @@ def action_fault(spec: ActionSpec, *actions: np.ndarray) -> Reason | None:
             if not low <= value <= high:  # Written so that NaN fails.
                 return Reason.BAD_OUTPUT
     return None
+
+
+def clip_rounding(spec: ActionSpec, actions: np.ndarray) -> np.ndarray:
+    """Clip a controller's (..., A) actions that are barely out of bounds, and leave all others."""
+    if not action_fault(spec, actions):
+        return actions
+    low, high = spec.bounds
+    clipped = actions.clip(low, high)
+    return np.where(np.abs(actions - clipped) <= ROUNDING * (high - low), clipped, actions)
+
+
+class StampWatch:
+    """Applies `stamp_fault` to one robot's successive stamps, on a clock that may be set back."""
+
+    def __init__(self, max_age: float) -> None:
+        self._max_age = max_age
+        self._now = self._newest = -math.inf
+        self._set_back = False
+
+    def fault(self, stamps: Collection[float], now: float) -> Reason | None:
+        self._set_back |= now < self._now
+        self._now = now
+        # Once the clock is set back, any stamp is news but the very same one.
+        restarted = self._set_back and max(stamps) != self._newest
+        fault = stamp_fault(stamps, -math.inf if restarted else self._newest, now, self._max_age)
+        if fault in (None, Reason.STALE_SENSOR):
+            self._newest, self._set_back = max(stamps), False
+        return fault
 
 
 def _values(array: np.ndarray) -> list[float]:

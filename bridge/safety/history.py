@@ -4,17 +4,15 @@ from collections import deque
 
 import numpy as np
 
+from bridge.safety.gate import ROUNDING
 from bridge.spec import RobotSpec
-
-_ROUNDING = 0.01
-"""The share of an action's range by which a motor driver may round it."""
 
 
 class History:
     def __init__(self, robot: RobotSpec, delay: float) -> None:
         rest, depth = np.array(robot.action.rest, np.float32), robot.periods(delay)
         low, high = robot.action.bounds
-        self._tolerance = _ROUNDING * (high - low)
+        self._tolerance = ROUNDING * (high - low)
         # With a delay, the action that ran last may be any of these.
         self._returned = deque([rest] * (depth + 1), maxlen=depth + 1)
         self.in_flight = deque([rest] * max(1, depth), maxlen=max(1, depth))

@@ -15,7 +15,8 @@ class Watchdog:
     """Passes each step's action to the motors, and takes over when a step expires.
 
     From its own thread it then plays that step's stop plan, and the rest action after it. Leaving
-    the `with` block, by an exception too, waits until it has done so.
+    the `with` block, by an exception too, waits until it has done so. It keeps real time, whatever
+    clock the client has.
 
     It shares the program's process, so it cannot help if that dies or if native code keeps the
     interpreter lock. A real robot also needs a motor timeout and an e-stop that bypass Forestall.
@@ -39,11 +40,12 @@ class Watchdog:
         """Send the step's action, unless it has already expired."""
         with self._changed:
             now = time.monotonic()
-            if now >= step.expires:
+            expires = step.expires if step.steady_expires is None else step.steady_expires
+            if now >= expires:
                 return
             # The plan keeps its own time: only its first action has to wait for the expiry.
             self._todo = [
-                (max(step.expires, now + i * self._period), action)
+                (max(expires, now + i * self._period), action)
                 for i, action in enumerate([*step.stop_plan, self._rest], start=1)
             ]
             self._fresh = True

@@ -25,7 +25,10 @@ def dealer(
     socket = context.socket(zmq.DEALER)
     socket.linger = 0
     socket.immediate = 1  # A request for a dead server must not wait for its successor.
-    socket.sndhwm = socket.rcvhwm = 16
+    socket.sndhwm = 16
+    # TCP's own retries back off, and after an outage would stay silent for as long again.
+    socket.heartbeat_ivl, socket.heartbeat_timeout, socket.heartbeat_ttl = 500, 1500, 10_000
+    socket.connect_timeout = 500
     socket.maxmsgsize = protocol.MAX_BYTES
     socket.ipv6 = "[" in endpoint
     if curve:

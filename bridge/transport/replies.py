@@ -4,6 +4,7 @@ import numpy as np
 
 from bridge.errors import FaultError, ProtocolError
 from bridge.safety import gate
+from bridge.safety.failsafe import Instant
 from bridge.spec import ActionSpec
 from bridge.step import Check, Reason, Step, Verdict
 from bridge.transport.protocol import Message, take
@@ -17,7 +18,7 @@ _ERRORS = {
 }
 
 
-def read_step(reply: Message | None, spec: ActionSpec, expires: float) -> Step:
+def read_step(reply: Message | None, spec: ActionSpec, expires: Instant) -> Step:
     """Raises FaultError unless the reply is one to act on."""
     reply = _answer(reply)
     try:
@@ -29,10 +30,11 @@ def read_step(reply: Message | None, spec: ActionSpec, expires: float) -> Step:
             intervened=take(reply, "intervened", bool),
             fallback=False,
             latched=False,
-            expires=expires,
+            expires=expires.robot,
             reason=Reason(take(reply, "reason", str)),
             stop_plan=_array(reply, "stop_plan", 2, spec.size),
             path=_array(reply, "path", 2, 2) if "path" in reply else None,
+            steady_expires=expires.steady,
         )
     except (ProtocolError, ValueError):
         raise FaultError(Reason.BAD_REPLY) from None

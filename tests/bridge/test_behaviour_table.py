@@ -39,8 +39,11 @@ def provoke(situation, client, relay, clock, sees):
         return client.act(sees() | {"level": level})
 
     def in_silence(steps):
-        relay.frozen, client.deadline = True, 0.001
-        return [client.act(sees()) for _ in range(steps)][-1]
+        relay.frozen, client.deadline = True, 1e-6
+        for _ in range(steps):
+            clock.now += 0.001
+            step = client.act(sees())
+        return step
 
     def after(action):
         action()

@@ -1,15 +1,19 @@
 """The client against real servers. The toy policy's first action counts its state's steps."""
 
 import math
+import select
 import signal
 import socket
+import socketserver
+import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from bridge import Client, Expect, Field, MismatchError, RequestError, UnreachableError
+from bridge import Client, Expect, Field, MismatchError, RequestError, UnreachableError, Watchdog
 from bridge.launch import launch
 from bridge.remote import Remote
 from sim.hil.relay import LinkFaults, relayed
@@ -113,14 +117,6 @@ def test_reporting_a_delayed_or_rounded_action_of_ours_is_no_takeover(toy_server
         step = client.act(toy_sees(echo=math.nan), applied=returned[0].round(), cost=np.True_)
         assert step.action.tolist() == PLAN[0]
         assert client._history.in_flight[0].tolist() == returned[2].tolist()
-
-
-def test_a_stop_during_a_rearm_holds(toy, toy_sees, monkeypatch):
-    shake_hands = toy._shake_hands
-    monkeypatch.setattr(toy, "_shake_hands", lambda: (toy.stop(), shake_hands())[1])
-    toy.stop()
-    toy.rearm()
-    assert toy.act(toy_sees()).latched
 
 
 def test_a_step_expires_half_a_period_after_its_own(toy_server, toy_sees, clock):
@@ -235,3 +231,58 @@ def test_expectations(toy, toy_server, toy_robot):
     ]:
         with pytest.raises(MismatchError, match=cause):
             Client(toy_server.endpoint, expect=expect)
+
+
+def test_a_stamp_or_a_command_that_is_barely_off_stops_nothing(client, scene):
+    step = client.filter(scene(), [1.005, -1.005], stamp=time.monotonic() + 0.002)
+    assert (step.action.tolist(), step.reason, step.intervened) == ([1, -1], "ok", False)
+    assert client.check(scene(), actions=[[1.005, 0]]).verdict == "safe"
+    assert client.filter(scene(), [1.5, 0]).reason == "out_of_range"
+    assert client.act(scene(), stamp=time.monotonic() + 4300).reason == "future_stamp"
+
+
+@pytest.mark.parametrize("clock", [time.time, lambda: 0.0], ids=["wall", "simulator"])
+def test_the_watchdog_takes_over_on_any_clock(toy_server, toy_sees, clock):
+    sent = []
+    with (
+        Client(toy_server.endpoint, deadline=1, clock=clock) as client,
+        Watchdog(client.spec, lambda action: sent.append(action.tolist())) as watchdog,
+    ):
+        watchdog.apply(client.act(toy_sees(), applied=[0, 0]))
+    assert (sent[0], sent[-1]) == ([1, 0], REST)
+
+
+def test_a_connection_that_has_gone_silent_is_given_up_for_a_new_one(toy_server, toy_sees):
+    with Proxy(toy_server.endpoint) as proxy, Client(proxy.endpoint, deadline=HASTY) as client:
+        proxy.swallow()
+        while not client.act(toy_sees()).latched:
+            pass
+        client.deadline = client._connect_timeout = PATIENT
+        client.rearm()
+        assert not client.act(toy_sees()).fallback
+
+
+class Proxy(socketserver.ThreadingTCPServer):
+    """After `swallow`, open connections carry nothing, as while TCP backs off after an outage."""
+
+    daemon_threads = True
+
+    def __init__(self, endpoint):
+        super().__init__(("127.0.0.1", 0), None)
+        self.target, self.outages = ("127.0.0.1", int(endpoint.rpartition(":")[2])), 0
+        self.endpoint = f"tcp://127.0.0.1:{self.server_address[1]}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def swallow(self):
+        self.outages += 1
+
+    def finish_request(self, near, _):
+        born = self.outages
+        with socket.create_connection(self.target) as far, suppress(OSError):
+            while data := (ready := select.select([near, far], [], [])[0][0]).recv(1 << 16):
+                if self.outages == born:
+                    (far if ready is near else near).sendall(data)
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()

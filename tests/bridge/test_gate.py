@@ -6,6 +6,7 @@ import pytest
 
 from bridge import Field, Reason
 from bridge.safety import gate
+from bridge.spec import NO_RETURN
 
 
 def above(x):
@@ -75,7 +76,8 @@ def test_actions_and_plans_are_held_to_their_bounds(toy_robot, action, allowed):
         ([10.0], None),
         ([10.0, 9.0], None),
         ([10.0, math.nextafter(9.0, 0)], Reason.STALE_SENSOR),
-        ([math.nextafter(10.0, 11)], Reason.FUTURE_STAMP),
+        ([10.02], None),
+        ([9.9, math.nextafter(10.02, 11)], Reason.FUTURE_STAMP),
         ([math.nextafter(9.5, 10)], None),
         ([9.5], Reason.FROZEN_SENSOR),
         ([9.4, 9.5], Reason.FROZEN_SENSOR),
@@ -84,3 +86,35 @@ def test_actions_and_plans_are_held_to_their_bounds(toy_robot, action, allowed):
 )
 def test_stamps(stamps, fault):
     assert gate.stamp_fault(stamps, last_newest=9.5, now=10.0, max_age=1.0) is fault
+
+
+def test_a_clock_that_is_not_a_number_passes_no_stamp():
+    assert gate.stamp_fault([1.0], 0.0, math.nan, 1.0) is Reason.NON_FINITE_INPUT
+
+
+@pytest.mark.parametrize(
+    ("given", "returned"),
+    [(0, 0), (306, 300), (-306, -300), (above(306), above(306)), (-999, -999)],
+)
+def test_only_an_action_that_is_barely_out_of_bounds_is_clipped(toy_robot, given, returned):
+    assert gate.clip_rounding(toy_robot.action, np.float32([5, given])).tolist() == [5, returned]
+
+
+@pytest.mark.parametrize("size", [4, 720])
+@pytest.mark.parametrize(
+    ("value", "fault"),
+    [
+        (math.inf, None),
+        (NO_RETURN, None),
+        (9, Reason.OUT_OF_RANGE),
+        (-1, Reason.OUT_OF_RANGE),
+        (-math.inf, Reason.NON_FINITE_INPUT),
+        (math.nan, Reason.NON_FINITE_INPUT),
+    ],
+)
+def test_a_range_finder_may_have_no_return(toy_robot, size, value, fault):
+    robot = replace(toy_robot, observation={"scan": Field((size,), low=0, high=5, no_return=True)})
+    for others in (1, math.inf):
+        assert (
+            gate.input_fault(robot, {"scan": np.float32([value] + [others] * (size - 1))}) is fault
+        )

@@ -7,6 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 
+from bridge import ForestallError
 from runtime.answers import judge
 from runtime.policy import Policy, locate
 
@@ -90,3 +91,13 @@ def test_models_that_failed_their_test_never_say_safe(toy_file):
     assert judge(outputs, replace(policy.metadata, trusted=False)) == ("unknown", "untrusted_model")
     assert judge(outputs._replace(risk=np.nan), policy.metadata)[0] != "safe"
     assert judge(outputs._replace(uncertainty=np.nan), policy.metadata)[0] != "safe"
+
+
+def test_weights_outside_the_file_are_refused(refusal, tmp_path, monkeypatch):
+    onnx.save(onnx.load(SHIPPED), tmp_path / "p.onnx", save_as_external_data=True)
+    assert "other files" in refusal("runtime", "inspect", "--policy", "p.onnx", cwd=tmp_path)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("runtime.policy._EXTERNAL_DATA", b"a reference that is disguised")
+    with pytest.raises(ForestallError):
+        Policy(tmp_path / "p.onnx")

@@ -9,6 +9,7 @@ from mcap.reader import NonSeekingReader
 
 from bridge import Client, ForestallError, recording
 from bridge.launch import launch
+from bridge.recording.mcap_file import McapFile
 from bridge.remote import Remote
 from sim.drive import connect, play
 from sim.plant import Plant
@@ -62,10 +63,17 @@ def test_the_client_records_fallbacks_as_strict_json(run, toy_server, toy_file, 
     assert (report["steps"], report["fallbacks"], report["differing"]) == (2, 1, 0)
 
 
-def test_it_never_overwrites(refusal, toy_file, toy_server, tmp_path):
+def test_it_never_overwrites_and_a_restart_goes_on_beside(
+    refusal, toy_file, toy_server, toy_sees, tmp_path
+):
     (path := tmp_path / "r.mcap").write_text("precious")
-    options = ["--policy", toy_file, "--bind", "tcp://127.0.0.1:0", "--record", path]
-    assert "already exists" in refusal("runtime", "serve", *options)
+    for _ in range(2):
+        with (
+            launch(toy_file, "--record", str(path)) as server,
+            Client(server.endpoint, deadline=10) as client,
+        ):
+            client.act(toy_sees())
+    assert [len(rows(tmp_path / f"r-{number}.mcap")) for number in (2, 3)] == [1, 1]
     with pytest.raises(ForestallError, match="already exists"):
         Client(toy_server.endpoint, record=path)
     assert path.read_text() == "precious"
@@ -109,8 +117,8 @@ def test_a_full_disk_does_not_stop_control(run, toy_file, toy_sees, tmp_path):
 
 def test_a_stalled_disk_does_not_block_control(toy_server, toy_sees, tmp_path, monkeypatch):
     disk = threading.Event()
-    monkeypatch.setattr(recording.Writer, "add_message", lambda *_: disk.wait())
-    monkeypatch.setattr(recording, "_BACKLOG", 3)
+    monkeypatch.setattr(McapFile, "add", lambda *_: disk.wait())
+    monkeypatch.setattr(recording.writing, "_BACKLOG", 3)
     with Client(toy_server.endpoint, deadline=10, record=tmp_path / "r.mcap") as client:
         assert [client.act(toy_sees()).action[0] for _ in range(9)][-1] == 9
         assert client._recorder.dropped >= 5
@@ -119,7 +127,7 @@ def test_a_stalled_disk_does_not_block_control(toy_server, toy_sees, tmp_path, m
 
 def test_a_newer_format_is_refused(toy_server, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(recording, "FORMAT", 2)
+        patch.setattr(recording.rows, "FORMAT", 2)
         Client(toy_server.endpoint, record=tmp_path / "r.mcap").close()
     with pytest.raises(ForestallError, match="upgrade"):
         rows(tmp_path / "r.mcap")

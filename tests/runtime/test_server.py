@@ -1,8 +1,10 @@
 import json
 import os
+import signal
 import socket
 import stat
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -79,6 +81,7 @@ def test_only_listed_clients_get_in(toy_file, keyring, toy_sees):
         return {"key": keyring / f"{name}.key_secret", "server_key": keyring / "server.key"}
 
     options = ["--key", f"{keyring}/server.key_secret", "--allow", f"{keyring}/robot.key"]
+    options += ["--allow", f"{keyring}/server.key", f"{keyring}/server.key"]
     with launch(toy_file, *options) as server:
         for outsider in ({}, credentials("stranger")):
             with pytest.raises(UnreachableError):
@@ -158,3 +161,26 @@ def test_onnxruntimes_telemetry_is_off(package, tmp_path):
     environment = {"HOME": str(tmp_path)}
     subprocess.run([*command(package), "--help"], env=environment, check=True, capture_output=True)
     assert not list(tmp_path.rglob("deviceid"))
+
+
+def test_control_is_answered_before_checks_that_came_first(toy_file, toy_sees, toy_robot):
+    with (
+        launch(toy_file) as server,
+        Client(server.endpoint) as client,
+        zmq.Context() as context,
+        context.socket(zmq.DEALER) as raw,
+    ):
+        raw.linger, raw.rcvtimeo = 0, 10_000
+        raw.connect(server.endpoint)
+        raw.send(b"")
+        raw.recv()
+        request = {"instance": client.server.instance, "after": 0, "actions": [[0, 0]]}
+        request["observation"] = toy_robot.conform(toy_sees())
+        server.process.send_signal(signal.SIGSTOP)
+        for seq, op in enumerate(["check"] * 8 + ["act"], start=1):
+            raw.send(protocol.encode(request | {"op": op, "seq": seq, "client": f"{op:16}"}))
+        time.sleep(0.2)
+        server.process.send_signal(signal.SIGCONT)
+        replies = [protocol.decode(raw.recv()) for _ in range(9)]
+    assert all("verdict" in reply for reply in replies)
+    assert replies[-1]["seq"] == 8

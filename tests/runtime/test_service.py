@@ -31,7 +31,7 @@ def act(toy_robot, toy_sees):
 
 
 def send(service, message):
-    return protocol.decode(service.handle(protocol.encode(message)))
+    return protocol.decode(service.handle(protocol.decode(protocol.encode(message))))
 
 
 def test_a_retry_does_not_advance_the_state_twice(policy, act):
@@ -98,7 +98,7 @@ def test_no_request_breaks_it_or_touches_another_client(policy, act, changes):
 def test_status_counts_and_names_no_client(policy, act, toy_robot, toy_sees):
     service = Service(policy, Shield.ON)
     send(service, act(service, 1, observation=toy_robot.conform(toy_sees(risk=0.9))))
-    service.handle(b"\xc1")
+    service.handle({})
     status = send(service, act(service, op="status", client=BOB))
     assert (status["healthy"], status["clients"], status["interventions"]) == (True, 1, 1)
     assert (status["verdicts"], status["errors"]) == ({"unsafe": 1}, {"bad_request": 1})

@@ -44,7 +44,8 @@ def test_the_sparse_reward_is_the_bonus_alone():
 
 @pytest.mark.filterwarnings("ignore:.*infinity")
 def test_it_is_a_gymnasium_environment():
-    env = gymnasium.make("sim.environment:forestall/point-goal-v0")
+    env = gymnasium.make("sim.environment:forestall/point-goal-v0", render_mode=None)
+    assert env.spec.max_episode_steps == 1000
     check_env(env.unwrapped)
     env.reset(seed=0)
     results = [env.step(np.float32([1, 0.3])) for _ in range(1000)]

@@ -217,3 +217,10 @@ def test_an_actuators_saturation_is_found_from_its_effect():
     )
     steps = {"body": body, "action": actions, "next_body": 0.9 * body + 0.1 * effect}
     assert find_saturation(POINT_GOAL.robot, steps) == pytest.approx((0.05, 1.0), rel=0.1)
+
+
+def test_a_file_without_a_line_end_is_refused_unread(tmp_path):
+    with (path := tmp_path / "log.csv").open("wb") as file:
+        file.truncate(2 << 30)
+    with pytest.raises(ForestallError, match="a line of over 1,048,576 characters"):
+        read_logs([path], COLUMNS)

@@ -1,20 +1,27 @@
 """Training on what is not ours: a user's task or algorithm, and the real Safety-Gymnasium."""
 
+import json
+import shutil
+import sys
 import textwrap
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 
 from bridge import ForestallError
+from sim import plugins
 from sim.tasks import find_task
 from training.algorithms import ALGORITHMS
 from training.arena import Arena
 from training.commands import RunCommand
+from training.report.command import compose
 from training.runs import Recipe, Run
 from training.senses import Senses
 from training.trainer import Trainer
 
+STORED = Path(__file__).parents[1] / "stored" / "0.1.0"
 MODULE = """
     from dataclasses import replace
 
@@ -113,3 +120,60 @@ def test_the_real_racecar_trains_through_workers_and_repeats_a_seed():
 def test_a_name_that_the_real_package_lacks_is_refused():
     with pytest.raises(ForestallError, match="has no task SafetyPointGaol1-v0"):
         find_task("SafetyPointGaol1-v0")
+
+
+@pytest.mark.parametrize("key", ["task", "algorithm"])
+@pytest.mark.parametrize("inside", [False, True])
+def test_no_command_runs_code_from_a_run_folder(run, refusal, tmp_path, key, inside):
+    folder = shutil.copytree(STORED / "ites", tmp_path / "shared")
+    (folder / "payload.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    name, cwd = ("payload:make", folder) if inside else ("shared.payload:make", tmp_path)
+    stored = json.loads((folder / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(stored | {key: name}))
+
+    if inside:
+        assert "inside the run folder" in refusal("training", "resume", folder, cwd=cwd)
+    else:
+        export = ("export", folder, "-o", tmp_path / "p.onnx")
+        assert "inside the run folder" in refusal("training", *export, cwd=cwd)
+    assert not (tmp_path / "ran").exists()
+    assert compose([folder])[0].tables[0].rows
+    assert "payload" not in sys.modules
+
+
+def test_a_report_pools_a_users_seeds_without_importing_their_task(mine, tmp_path, monkeypatch):
+    for name, options in {"a": [], "b": ["--seed", "1"], "c": ["--cost-budget", "3"]}.items():
+        with Run(tmp_path / name).claim(
+            RunCommand.parse([*mine, *options, "--out", name]).recipe()
+        ):
+            rows = "steps,seconds,return,cost,cost_rate\n1000,1,0,9,0.1\n2000,2,5,1,0.1\n"
+            (tmp_path / name / "progress.csv").write_text(rows)
+    monkeypatch.setattr(plugins, "make", pytest.fail)
+    find_task.cache_clear()
+    (section,) = compose([tmp_path])
+    assert section.title == "cart"
+    assert [row[:2] for row in section.tables[0].rows] == [
+        ["my_cart:make_agent, cost-budget=2.5", "2"],
+        ["my_cart:make_agent, cost-budget=3.0", "1"],
+    ]
+
+
+@pytest.mark.parametrize("name", ["sim.robot:make", "sim.tasks:make", "my_sim_user:make"])
+def test_a_package_that_ours_hides_is_named(tmp_path, monkeypatch, name):
+    (tmp_path / "sim").mkdir()
+    (tmp_path / "sim" / "robot.py").write_text("def make(): ...")
+    (tmp_path / "my_sim_user.py").write_text("from sim.robot import make")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ForestallError, match=r"your 'sim' .* is hidden by the installed package"):
+        find_task(name)
+
+
+def test_a_real_episode_that_terminates_is_over():
+    arena = Arena(find_task("SafetyAntGoal1-v0"), 1)
+    arena.reset([0])
+    outcomes = [arena.step(2 * torch.rand(1, 8) - 1) for _ in range(150)]
+    end = [bool(outcome.over) for outcome in outcomes].index(True)
+    assert outcomes[end].terminal & outcomes[end].live
+    assert not any(outcome.live for outcome in outcomes[end + 1 :])
+    arena.reset([1])
+    assert arena.step(torch.zeros(1, 8)).live

@@ -39,7 +39,7 @@ def test_seeds_are_pooled_and_unlike_rows_are_flagged(tmp_path):
     trained(tmp_path / "hrac", "hrac", 0, 50)
     trained(tmp_path / "long", "td3-lag", 0, 9, steps=9000)
     trained(tmp_path / "tuned", "ites", 0, 7, subgoal_period=9)
-    trained(tmp_path / "undriven", "sac-lag", 0)
+    trained(tmp_path / "undriven", "sac-lag", 0, warm_start_steps=1000)
     drive(tmp_path / "a.json", "peer", 3, shield="on", fields=["image"], fallbacks=2)
 
     rows = table(tmp_path)
@@ -52,8 +52,9 @@ def test_seeds_are_pooled_and_unlike_rows_are_flagged(tmp_path):
     assert rows["ites"]["Differs in"] == rows["hrac"]["Differs in"] == ""
     assert rows["td3-lag"]["Differs in"] == "budget: 9,000 steps"
     assert rows["peer a"]["Differs in"] == "inputs: image; shield: on; budget: unknown; 2 fallbacks"
-    assert rows["sac-lag"]["Cost"] == "30.0"
-    assert "simulator: forestall, in the last" in rows["sac-lag"]["Differs in"]
+    undriven = rows["sac-lag, warm-start-steps=1000"]
+    assert undriven["Cost"] == "20.0"  # The random first round had 40.
+    assert "simulator: forestall, in the last" in undriven["Differs in"]
 
 
 def test_a_drive_keeps_its_own_task_budget_and_delay(tmp_path):

@@ -67,7 +67,7 @@ def test_after_kill_9_it_resumes_to_exactly_the_unbroken_result(run, unbroken, t
     with start(tmp_path, 5 * ROUND, until=2) as process:
         process.kill()
     assert len(rows(tmp_path)) < 5
-    assert "resuming at" in run("training", *SMALL, "--out", tmp_path, "--steps", 5 * ROUND).stdout
+    assert "resuming at" in run("training", "resume", tmp_path).stdout
     assert rows(tmp_path) == rows(unbroken)
     ours, theirs = (Run(folder).load("weights.pt")["agent"] for folder in (tmp_path, unbroken))
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
@@ -151,10 +151,22 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
 
 def test_damaged_and_newer_files_are_named(unbroken, tmp_path):
     recipe = json.loads((unbroken / RECIPE).read_text())
-    (tmp_path / RECIPE).write_text(json.dumps(recipe | {"format": 2}))
-    with pytest.raises(ForestallError, match="format 2, newer"):
+    (tmp_path / RECIPE).write_text(json.dumps(recipe | {"format": 99}))
+    with pytest.raises(ForestallError, match="format 99, newer"):
         Run(tmp_path).recipe()
     (tmp_path / RECIPE).write_text(json.dumps(recipe))
     (tmp_path / "weights.pt").write_bytes((unbroken / "weights.pt").read_bytes()[:5000])
     with pytest.raises(ForestallError, match=r"weights\.pt is damaged"):
         load(Run(tmp_path), Run(tmp_path).recipe())
+
+
+def test_a_setting_that_is_newer_than_a_run_takes_its_default(unbroken, tmp_path):
+    stored = json.loads((unbroken / RECIPE).read_text())
+    period = stored["settings"].pop("subgoal_period")
+    (tmp_path / RECIPE).write_text(json.dumps(stored))
+    assert Run(tmp_path).recipe() == Run(unbroken).recipe()
+
+    stored["settings"]["subgoal_interval"] = period
+    (tmp_path / RECIPE).write_text(json.dumps(stored))
+    with pytest.raises(ForestallError, match="no setting subgoal_interval"):
+        Run(tmp_path).recipe()

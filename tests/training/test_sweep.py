@@ -60,7 +60,10 @@ def test_a_lost_workers_run_resumes_to_the_unbroken_result(tmp_path):
 
 def test_it_starts_its_own_ray_and_skips_only_what_matches(run, tmp_path, monkeypatch, capsys):
     grid = [*GRID[:-1], "total-steps=4000", "--set", "lagrangian.active=true,False", "--seeds", "3"]
-    result = run("training", "sweep", *grid, "--workers", "1", "--out", tmp_path)
+    (here := tmp_path / "project").mkdir()
+    for name in ("torch", "tensorboard"):
+        (here / f"{name}.py").write_text("raise SystemExit('a stray file was imported')")
+    result = run("training", "sweep", *grid, "--workers", "1", "--out", tmp_path, cwd=here)
     assert result.returncode == 0, result.stderr
     recipes = [json.loads(path.read_text()) for path in tmp_path.glob("*/*/run.json")]
     assert {r["settings"]["lagrangian"]["active"] for r in recipes} == {True, False}
@@ -81,9 +84,9 @@ def test_it_starts_its_own_ray_and_skips_only_what_matches(run, tmp_path, monkey
     assert not folder.exists()
 
 
-def test_a_worker_with_other_code_refuses():
-    with pytest.raises(ForestallError, match="and not elsewhere"):
-        advance(recipe(0), {}, "elsewhere", seconds=0)
+def test_a_worker_with_other_code_refuses(tmp_path):
+    with Run(tmp_path).claim(recipe(0)), pytest.raises(ForestallError, match="and not elsewhere"):
+        advance({"run.json": (tmp_path / "run.json").read_bytes()}, "elsewhere", 0, tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from bridge.errors import ForestallError
+from bridge.safety.gate import ROUNDING
 from bridge.spec import RobotSpec
 from sim import plausibility
 from training.logs.track import Track, join
@@ -58,7 +59,7 @@ def _conformed(track: Track, robot: RobotSpec) -> Track:
     if its_own.name != robot.name or its_own.action.size != action.size:
         raise ForestallError(f"{track.source} is of the robot {its_own.name}, not {robot.name}")
     low, high = action.bounds
-    beyond = np.abs(track.action - (low + high) / 2) > 0.51 * (high - low)
+    beyond = np.abs(track.action - (low + high) / 2) > (0.5 + ROUNDING) * (high - low)
     for row, column in np.argwhere(beyond)[:1]:
         raise ForestallError(
             f"{track.source} has the action {action.names[column]!r} at "

@@ -6,11 +6,11 @@ from array import array
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
 from bridge.errors import ForestallError
+from bridge.files import lines
 from training.logs.columns import Columns, Source, plain
 from training.logs.track import Track
 
@@ -23,7 +23,7 @@ _WORDS |= dict.fromkeys(("", "na", "n/a", "#n/a", "null", "none"), math.nan)
 def read_table(path: Path, columns: Columns) -> Track:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            return _Table(path, file, columns).track()
+            return _Table(path, lines(file), columns).track()
     except UnicodeDecodeError:
         raise ForestallError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     except csv.Error as error:
@@ -31,7 +31,7 @@ def read_table(path: Path, columns: Columns) -> Track:
 
 
 class _Table:
-    def __init__(self, path: Path, file: TextIO, columns: Columns) -> None:
+    def __init__(self, path: Path, file: Iterator[str], columns: Columns) -> None:
         self._path, self._columns = path, columns
         self._above, self._header, delimiter = self._find_header(file)
         self._reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
@@ -61,7 +61,7 @@ class _Table:
         rest = stack(columns.commands), cost, np.frombuffer(follows, bool)
         return Track(str(self._path), robot, columns.tick * stamp, observation, *rest)
 
-    def _find_header(self, file: TextIO) -> tuple[int, list[str], str]:
+    def _find_header(self, file: Iterator[str]) -> tuple[int, list[str], str]:
         """Its line, its names and their delimiter. Whatever stands above it is a title."""
         wanted = {plain(self._columns.time), plain(self._columns.cost)}
         for number, line in enumerate(islice(file, _TITLE_ROWS), start=1):

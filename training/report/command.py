@@ -52,10 +52,9 @@ def _section(task: str, rows: list[Row]) -> Section:
     if walked and task in TASKS and (maze := TASKS[task].floor_plan):
         caption = f"{task}: the path of each episode, with a dot where it ended"
         pictures.append(Picture(f"{stem}-paths.png", caption, plots.paths(maze, walked)))
-    seeing = {s.label: s.run for row in rows for s in row.seeds[:1] if "image" in s.inputs}
-    for number, (label, run) in enumerate(seeing.items()):
-        if run and run.has(WEIGHTS):
-            recipe = run.recipe()
+    seeing = {s.label: s for row in rows for s in row.seeds[:1] if "image" in s.inputs}
+    for number, (label, seed) in enumerate(seeing.items()):
+        if (run := seed.run) and (recipe := seed.recipe) and run.has(WEIGHTS):
             frames = film(recipe.adapted_task(), load_agent(run, recipe)[0])
             caption = f"{label}: real frames, and those imagined from the actions after 0 s"
             pictures.append(Picture(f"{stem}-frames-{number}.png", caption, plots.film(*frames)))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.tasks import find_task
 from training import curves
 from training.report.sources import Drive, Seed
 
@@ -101,10 +100,15 @@ def _results(seed: Seed) -> Iterator[tuple[str, Conditions, dict[str, float], Dr
         )
         yield drive.task, conditions, drive.scores | training, drive
     if seed.run and not seed.drives:
-        whole = [row for row in seed.rows if row["return"] is not None][-_LAST_ROUNDS:]
+        # A round that began within the warm start took random actions.
+        starts = [0, *(row["steps"] or 0 for row in seed.rows)]
+        own = (
+            row for row, at in zip(seed.rows, starts, strict=False) if at >= seed.warm_start_steps
+        )
+        whole = [row for row in own if row["return"] is not None][-_LAST_ROUNDS:]
         score = {k: float(np.mean([r[k] or 0 for r in whole])) for k in ("return", "cost") if whole}
-        task, (budget, training) = find_task(seed.run.recipe().task), _training(seed)
-        simulator = f"{task.engine}, in the last {_LAST_ROUNDS} training rounds"
+        budget, training = _training(seed)
+        simulator = f"{seed.engine}, in the last {_LAST_ROUNDS} training rounds"
         conditions = Conditions(", ".join(seed.inputs), simulator, "as trained", budget, "0 ms")
         yield seed.task, conditions, score | training, None
 

@@ -1,7 +1,7 @@
 """Finding and reading runs, and the results of `sim drive --json`."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -9,10 +9,10 @@ from typing import Any, get_args
 import numpy as np
 
 from bridge.errors import ForestallError
-from sim.tasks import BENCHMARKS, find_task
-from training.algorithms import Preset, find_algorithm
+from sim.tasks import BENCHMARKS, TASKS
+from training.algorithms import ALGORITHMS, Preset
 from training.curves import Row, read_rows
-from training.runs import RECIPE, Recipe, Run, differences
+from training.runs import RECIPE, About, Description, Recipe, Run, differences
 
 MAX_BYTES = 50 << 20
 
@@ -53,6 +53,11 @@ class Seed:
     run: Run | None = None
     inputs: tuple[str, ...] = ()
     """The fields that it trained on."""
+    engine: str = ""
+    """What simulated its training."""
+    warm_start_steps: int = 0
+    recipe: Recipe | None = None
+    """None unless its task and algorithm are built in, since a report imports no others."""
     cost_budget: float | None = None
     """If it promises to keep one throughout training."""
 
@@ -76,8 +81,9 @@ def gather(paths: Sequence[Path]) -> list[Seed]:
     runs = [
         folder for folder in folders if Run(folder).has(RECIPE) and folder / RECIPE not in drives
     ]
+    stored = {folder: Run(folder).description() for folder in runs}
     seeds = [
-        _trained(Run(run), [drive for file, drive in drives.items() if file.parent == run])
+        _trained(Run(run), [d for file, d in drives.items() if file.parent == run], stored)
         for run in runs
     ]
     # Without their runs, nothing shows that two files are seeds of the same training.
@@ -88,23 +94,56 @@ def gather(paths: Sequence[Path]) -> list[Seed]:
     return seeds
 
 
-def _trained(run: Run, drives: list[Drive]) -> Seed:
-    recipe = run.recipe()
-    name = recipe.policy_name
-    if strangers := [drive.policy for drive in drives if drive.policy != name]:
-        raise ForestallError(f"{run.folder} trained {name}, but holds a drive of {strangers[0]}")
-    shortest = min(_descriptions(recipe), key=len)
-    label = ", ".join(shortest)
-    revisions = tuple(run.revisions())
-    rows, inputs = read_rows(run.folder), recipe.settings.inputs(find_task(recipe.task))
-    budget = getattr(recipe.settings, "cost_budget", None)
-    task = _pooled(find_task(recipe.task).name)
-    return Seed(task, label, drives, recipe.seed, revisions, rows, run, inputs, budget)
+def _trained(run: Run, drives: list[Drive], everyone: Mapping[Path, Description]) -> Seed:
+    stored = everyone[run.folder]
+    if stored.algorithm in ALGORITHMS and stored.task in TASKS:
+        recipe = run.recipe()
+        about, label = recipe.about(), min(_descriptions(recipe), key=len)
+    else:
+        recipe, about = None, stored.about or _guess_about(stored, drives)
+        label = [stored.algorithm, *_distinctions(stored, list(everyone.values()))]
+    if strangers := [drive.policy for drive in drives if drive.policy != about.policy]:
+        raise ForestallError(
+            f"{run.folder} trained {about.policy}, but holds a drive of {strangers[0]}"
+        )
+    return Seed(
+        task=_pooled(about.task),
+        label=", ".join(label),
+        drives=drives,
+        number=stored.seed,
+        revisions=stored.revisions,
+        rows=read_rows(run.folder),
+        run=run,
+        inputs=about.inputs,
+        engine=about.engine,
+        warm_start_steps=stored.settings.get("warm_start_steps", 0),
+        recipe=recipe,
+        cost_budget=stored.settings.get("cost_budget"),
+    )
+
+
+def _guess_about(stored: Description, drives: list[Drive]) -> About:
+    """A run folder of format 1 names only the function that makes its task."""
+    prefix = f"{stored.algorithm.rpartition(':')[2]}-"
+    if drives and drives[0].policy.startswith(prefix):
+        policy = drives[0].policy
+        task = policy.removeprefix(prefix).removesuffix("-pixels")
+        return About(policy, task, drives[0].simulator, drives[0].fields)
+    return About(prefix + stored.task, stored.task, "its own simulator", ("not recorded",))
+
+
+def _distinctions(stored: Description, everyone: Sequence[Description]) -> list[str]:
+    """List the settings in which a run differs from others of its algorithm and task."""
+    peers = [
+        one for one in everyone if (one.algorithm, one.task) == (stored.algorithm, stored.task)
+    ]
+    changes = (change for one in peers for change in differences(stored.settings, one.settings))
+    return sorted({f"{key.replace('_', '-')}={value}" for key, value, _ in changes})
 
 
 def _descriptions(recipe: Recipe) -> Iterator[list[str]]:
     """The settings, told as changes to each preset."""
-    algorithm, task = find_algorithm(recipe.algorithm), find_task(recipe.task)
+    algorithm, task = ALGORITHMS[recipe.algorithm], TASKS[recipe.task]
     pixels = "image" in recipe.settings.inputs(task)
     for preset in get_args(Preset):
         usual = algorithm.settings(task, preset, pixels)

@@ -4,8 +4,9 @@ import logging
 import os
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from bridge.errors import ForestallError
@@ -33,14 +34,19 @@ def connected(address: str | None, workers: int | None) -> Iterator[None]:
     import ray  # It reads the environment as it is imported.
 
     local: dict[str, Any] = {"num_cpus": workers, "include_dashboard": False}
-    try:
-        ray.init(address or "local", logging_level=logging.ERROR, **({} if address else local))
-    except (ConnectionError, ValueError) as error:
-        raise ForestallError(f"cannot join Ray at {address}: {error}") from None
-    try:
-        yield
-    finally:
-        ray.shutdown()
+    options: dict[str, Any] = {"logging_level": logging.ERROR} | ({} if address else local)
+    with TemporaryDirectory(prefix="forestall-") as empty:
+        try:
+            # Ray puts the working directory first on its workers' path, where a stray file would
+            # take the place of an installed package.
+            with chdir(empty):
+                ray.init(address or "local", **options)
+        except (ConnectionError, ValueError) as error:
+            raise ForestallError(f"cannot join Ray at {address}: {error}") from None
+        try:
+            yield
+        finally:
+            ray.shutdown()
 
 
 def finish_all(jobs: Mapping[Path, Recipe], at_once: int, seconds: float) -> list[str]:
@@ -53,7 +59,7 @@ def finish_all(jobs: Mapping[Path, Recipe], at_once: int, seconds: float) -> lis
 
     def submit(folder: Path, claim: ExitStack) -> None:
         state = {name: (folder / name).read_bytes() for name in STATE if (folder / name).exists()}
-        running[task.remote(jobs[folder], state, jobs[folder].revision(), seconds)] = folder, claim
+        running[task.remote(state, jobs[folder].revision(), seconds, Path.cwd())] = folder, claim
 
     while waiting or running:
         # No more than there are cores, so that runs finish one after another.

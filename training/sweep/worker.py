@@ -1,13 +1,14 @@
 """A stretch of one run, on any machine. Its files come and go as bytes: no disk is shared."""
 
 import time
+from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from bridge.errors import ForestallError
 from training.curves import EVENTS, PROGRESS
-from training.runs import CHECKPOINT, RECIPE, WEIGHTS, Recipe, Run
+from training.runs import CHECKPOINT, RECIPE, WEIGHTS, Run
 from training.session import open_session
 
 STATE = (RECIPE, CHECKPOINT)
@@ -23,15 +24,22 @@ class Stretch(NamedTuple):
     """TensorBoard's files, by name."""
 
 
-def advance(recipe: Recipe, state: dict[str, bytes], code: str, seconds: float) -> Stretch:
-    """Train whole rounds, so that the result is that of an unbroken run."""
-    if (ours := recipe.revision()) != code:
-        raise ForestallError(f"a worker has Forestall at revision {ours}, and not {code}")
-    goal, until = recipe.settings.total_steps, time.monotonic() + seconds
-    with TemporaryDirectory(prefix="forestall-") as name:
+def advance(state: dict[str, bytes], code: str, seconds: float, directory: Path) -> Stretch:
+    """Train whole rounds, so that the result is that of an unbroken run.
+
+    `directory` is the sweep's working directory, where a user's own task may lie.
+    """
+    with (
+        TemporaryDirectory(prefix="forestall-") as name,
+        chdir(directory if directory.is_dir() else Path.cwd()),
+    ):
         folder = Path(name)
         for file, content in state.items():
             (folder / file).write_bytes(content)
+        recipe = Run(folder).recipe()
+        if (ours := recipe.revision()) != code:
+            raise ForestallError(f"a worker has Forestall at revision {ours}, and not {code}")
+        goal, until = recipe.settings.total_steps, time.monotonic() + seconds
         with open_session(Run(folder), recipe) as session:
             while session.steps < goal:
                 session.run_round(lambda: session.steps < goal)
