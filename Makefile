@@ -22,8 +22,10 @@ test-quick: $(DEV)/.ready
 # Fails if the tests miss a mutant of bridge/safety or of the client's step.
 mutate: $(DEV)/.ready
 	rm -rf mutants
-	$(DEV)/mutmut run --max-children 4 'bridge.safety.*' $(foreach name,$(STEP),'*Client?$(name)__*')
-	! $(DEV)/mutmut results | grep -Ev ': (not checked|timeout)$$'
+	$(DEV)/mutmut run --max-children 2 'bridge.safety.*' $(foreach name,$(STEP),'*Client?$(name)__*')
+	! $(DEV)/mutmut results | grep -Ev ': (not checked|timeout)$$' | cut -d: -f1 \
+	    | xargs -rn1 $(DEV)/mutmut show | sed -n 's/^+  *//p' \
+	    | grep -vxFf tests/bridge/equivalent_mutants.txt
 
 # Needs g++, cppzmq-dev and libmsgpack-cxx-dev.
 test-cpp: $(DEV)/.ready

@@ -59,6 +59,9 @@ class Client {
     while (id_.size() < 32) id_ += "0123456789abcdef"[random() % 16];
     socket_.set(zmq::sockopt::linger, 0);
     socket_.set(zmq::sockopt::immediate, true);
+    socket_.set(zmq::sockopt::heartbeat_ivl, 500);
+    socket_.set(zmq::sockopt::heartbeat_timeout, 1500);
+    socket_.set(zmq::sockopt::connect_timeout, 500);
     socket_.connect(endpoint);
 
     auto hello = ask("hello", {}, 5.0);

@@ -74,7 +74,7 @@ def provoke(situation, client, relay, clock, sees):
         "A field outside its valid range": lambda: with_level(0.5, 1.5),
         "A stamp older than max_age": lambda: client.act(sees(), stamp=aged(clock)),
         "No stamp newer than at the last step": lambda: client.act(sees(), stamp=clock.now - 0.04),
-        "A stamp ahead of the clock": lambda: client.act(sees(), stamp=clock.now + 1),
+        "A stamp over 20 ms ahead of the clock": lambda: client.act(sees(), stamp=clock.now + 1),
         "NaN in the output": lambda: with_level(0.5, 0.0),
         "An action out of bounds": lambda: client.act(sees(echo=301)),
         "The model raises an error": lambda: with_level(1.0, 0.5),

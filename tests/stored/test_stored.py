@@ -91,7 +91,7 @@ def test_a_recording_is_read_and_reviewed(stored, name, policy, steps, tmp_path)
     path = stored / f"{name}.mcap"
     assert [len(track.stamp) for track in read_logs([path], None)] == [steps]
     ReviewCommand((path,), policy=str(stored / f"{policy}.onnx"), output=tmp_path / "page.html")()
-    assert "<img" in (tmp_path / "page.html").read_text()
+    assert "<svg" in (tmp_path / "page.html").read_text()
 
 
 def test_a_policy_file_and_a_guard_are_served(run, stored, scene):

@@ -137,7 +137,8 @@ class CostModelLearner(nn.Module):
         """The share that it gets wrong of unsafe pairs or of safe ones, whichever is higher."""
         unsafe = pairs["unsafe"] > 0
         wrong = ((self._logit(pairs) > 0) != unsafe).float()
-        return torch.maximum(wrong[unsafe].mean(), wrong[~unsafe].mean())
+        # Pairs of only one kind show nothing.
+        return torch.maximum(wrong[unsafe].mean(), wrong[~unsafe].mean()).nan_to_num(1.0)
 
     def _logit(self, pairs: Batch) -> Tensor:
         return self.model.logit(self.model.read(pairs["view"]), pairs["point"][:, None])
