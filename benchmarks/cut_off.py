@@ -13,7 +13,7 @@ from common import SHIPPED, save
 from bridge.launch import launch
 from bridge.remote import Remote
 from runtime.policy import Policy, locate
-from sim.drive import connect, play
+from sim.evaluation.drive import connect, play
 from sim.hil.relay import relayed
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL

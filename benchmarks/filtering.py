@@ -15,7 +15,7 @@ from bridge import Log
 from bridge.launch import launch
 from bridge.remote import Remote
 from runtime.policy import Policy
-from sim.drive import Score, connect, drive
+from sim.evaluation.drive import Score, connect, drive
 from sim.plant import Plant
 from sim.tasks import find_task
 

@@ -22,7 +22,7 @@ from runtime.policy import Policy, locate
 from runtime.server import serve
 from runtime.service import Service
 from runtime.signature import Outputs
-from sim.drive import connect, drive
+from sim.evaluation.drive import connect, drive
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
 
@@ -34,11 +34,11 @@ def serve_eagerly() -> None:
     """The same server, with the torch module in onnxruntime's place."""
     import torch
 
-    from training.export import load
-    from training.runs import Run
+    from training.export.pipeline import load
+    from training.runs.folder import Run
 
     run = Run(ROOT / "policies" / SHIPPED)
-    graph = load(run, run.recipe()).graph
+    graph = load(run, run.config()).graph
 
     class Eager(Policy):
         @torch.inference_mode()

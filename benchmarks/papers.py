@@ -19,7 +19,7 @@ from typing import NamedTuple
 from common import BENCHMARK_BIN, RESULTS, ROOT, hardware, training
 
 from bridge.launch import command, launch
-from sim.workers import KEEP_MEMORY
+from sim.adapters.workers import KEEP_MEMORY
 from training.report import pages
 from training.report.command import compose
 

@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 import tyro
 from common import RESULTS, ROOT, save
 
-from sim.workers import KEEP_MEMORY
-from training.curves import read_rows
+from sim.adapters.workers import KEEP_MEMORY
+from training.runs.curves import read_rows
 
 ALGORITHMS = ("CPO", "CUP", "FOCOPS", "SACLag")
 

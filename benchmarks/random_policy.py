@@ -5,7 +5,7 @@ from cerl_paper import EPISODES, JOBS
 from common import save
 
 from sim.tasks import TASKS
-from training.cerl.settings import CERLSettings
+from training.algorithms.cerl.settings import CERLSettings
 
 
 def score(name: str) -> dict[str, float]:

@@ -7,10 +7,10 @@ from common import ROOT, save, training
 
 from bridge.launch import launch
 from bridge.remote import Remote
-from sim.drive import Score, connect, drive
+from sim.evaluation.drive import Score, connect, drive
 from sim.plant import Plant
 from sim.tasks import find_task
-from training.curves import read_rows
+from training.runs.curves import read_rows
 
 TASK = "examples.rover:make_task"
 SHIELDS = {"ites": ("on", "off"), "hrac": ("off",)}

@@ -16,7 +16,7 @@ from bridge.launch import launch
 from bridge.remote import Remote
 from bridge.transport import protocol
 from bridge.transport.link import dealer
-from sim.drive import connect, drive
+from sim.evaluation.drive import connect, drive
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
 

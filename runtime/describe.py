@@ -6,13 +6,12 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from runtime.metadata import FORMAT
 from runtime.policy import Policy
 
 
 def summary(policy: Policy) -> dict[str, Any]:
     body = {key: value for key, value in asdict(policy.metadata).items() if key != "references"}
-    return {"format": FORMAT, "hash": policy.hash, **body}
+    return {"hash": policy.hash, **body}
 
 
 def show(policy: Policy) -> None:

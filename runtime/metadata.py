@@ -8,7 +8,7 @@ from typing import Any
 from bridge.errors import ForestallError
 from bridge.spec import RobotSpec
 
-FORMAT = 1
+FORMAT = 2
 _FORMAT_KEY = "forestall.format"
 _BODY_KEY = "forestall.metadata"
 
@@ -28,6 +28,11 @@ class Metadata:
     max_delay: float
     risk_limit: float
     """Above it the verdict is unsafe. Above an uncertainty of 1 it is unknown."""
+    safe_limit: float = 1.0
+    """Above it, a risk that is not unsafe is still not safe."""
+    max_age: float = 0.0
+    """Seconds by which a field may be late, and still be aligned by its stamp."""
+    format: int = FORMAT
     trusted: bool = True
     """False if the models failed their held-out test. Then no verdict is safe."""
     shielded: bool = True
@@ -38,8 +43,9 @@ class Metadata:
     """Each has `inputs` and `outputs` by name, which the runtime replays at start-up."""
 
     def to_properties(self) -> dict[str, str]:
-        body = json.dumps(asdict(self), separators=(",", ":"))  # References may hold images.
-        return {_FORMAT_KEY: str(FORMAT), _BODY_KEY: body}
+        body = {key: value for key, value in asdict(self).items() if key != "format"}
+        # Without spaces, since references may hold images.
+        return {_FORMAT_KEY: str(self.format), _BODY_KEY: json.dumps(body, separators=(",", ":"))}
 
     @classmethod
     def from_properties(cls, properties: Mapping[str, str]) -> "Metadata":
@@ -52,7 +58,7 @@ class Metadata:
                     "upgrade Forestall"
                 )
             body = json.loads(properties[_BODY_KEY])
-            body["robot"] = RobotSpec.from_dict(body["robot"])
+            body |= {"robot": RobotSpec.from_dict(body["robot"]), "format": version}
             return cls(**body | {key: tuple(body[key]) for key in ("abilities", "references")})
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise PolicyFileError(f"has damaged metadata: {error!r}") from None

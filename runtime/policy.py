@@ -43,6 +43,7 @@ class Policy:
             properties = self._session.get_modelmeta().custom_metadata_map
             self.metadata = Metadata.from_properties(properties)
             self.feed = Feeder(self.metadata)
+            self._outputs = Outputs._fields[: -1 if self.metadata.format == 1 else None]
             self._replay_references()
         except UnicodeDecodeError:
             raise PolicyFileError(f"{path} has damaged metadata") from None
@@ -50,7 +51,7 @@ class Policy:
             raise PolicyFileError(f"{path} {error}") from None
 
     def run(self, feed: Feed) -> Outputs:
-        return Outputs(*self._session.run(Outputs._fields, feed))
+        return Outputs(*self._session.run(self._outputs, feed))
 
     def reference_feeds(self) -> Iterator[Feed]:
         for reference in self.metadata.references:

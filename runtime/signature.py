@@ -1,4 +1,4 @@
-"""The inputs and outputs of a policy file's graph, format 1. docs/policy-file.md explains them."""
+"""The inputs and outputs of a policy file's graph. docs/policy-file.md explains them."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -22,6 +22,13 @@ class Query(IntEnum):
     FILTER = 3
 
 
+class SensorFault(IntEnum):
+    NONE = 0
+    STALE = 1
+    FROZEN = 2
+    DARK = 3
+
+
 class Outputs(NamedTuple):
     """The graph's outputs in order. Only the first `steps` rows of a path are imagined."""
 
@@ -36,6 +43,8 @@ class Outputs(NamedTuple):
     intervened: np.ndarray
     pose_jump: np.ndarray
     next_state: np.ndarray
+    sensor_fault: np.ndarray = np.array(SensorFault.NONE)
+    """Format 1 has none."""
 
 
 class Feeder:
@@ -56,6 +65,10 @@ class Feeder:
             "proposed_actions": np.zeros((metadata.horizon, actions), np.float32),
             "proposed_steps": np.array(0, np.int64),
         }
+        self._aligns = metadata.format > 1
+        if self._aligns:
+            self.neutral["ages"] = np.zeros(len(robot.observation), np.float32)
+            self.neutral["elapsed"] = np.zeros((), np.float32)
         self._shields = {mode: np.array(code, np.int64) for mode, code in SHIELD_CODES.items()}
 
     def __call__(
@@ -70,6 +83,8 @@ class Feeder:
         subgoal: np.ndarray | None = None,
         actions: np.ndarray | None = None,
         proposed: np.ndarray | None = None,
+        ages: np.ndarray | None = None,
+        elapsed: float = 0.0,
     ) -> Feed:
         feed = self.neutral | {OBSERVATION + name: value for name, value in observation.items()}
         feed["shield"] = self._shields[shield]
@@ -77,6 +92,10 @@ class Feeder:
             feed["state"] = state
         if applied is not None:
             feed["applied"] = applied
+        if ages is not None and self._aligns:
+            feed["ages"] = ages
+        if elapsed and self._aligns:
+            feed["elapsed"] = np.array(elapsed, np.float32)
         if in_flight is not None:
             # Each action in flight has a whole period to run, but the oldest may be part done.
             periods = np.ones(len(in_flight))

@@ -15,7 +15,7 @@ from bridge.command import plain_errors, print_report, require_extra
 from bridge.errors import ForestallError
 from bridge.remote import Remote
 from sim import plugins
-from sim.drive import Controller, Score, connect, drive
+from sim.evaluation.drive import Controller, Score, connect, drive
 from sim.hil.suite import Suite
 from sim.plant import Plant
 from sim.tasks import find_task
@@ -59,7 +59,7 @@ class Drive:
         controller = _controller(self.controller)
         plant, score = Plant(task, self.action_delay), Score(task)
         if self.video:
-            from sim import animation
+            from sim.evaluation import animation
 
             animation.check_destination(self.video, task)
         told = 0.0 if self.uncompensated else self.action_delay
@@ -97,7 +97,7 @@ class Demo:
 
     def __call__(self) -> None:
         require_extra("sim")
-        from sim.demo import demo
+        from sim.evaluation.demo import demo
 
         task = find_task(self.task)
         demo(task, self.policy or f"ites-{task.name}", _seeds(self.seed, self.episodes), self.video)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bridge.roles import Roles, Scan
 from bridge.spec import POSITION, ActionSpec, Field, RobotSpec
-from sim import lidar
+from sim.navigation import lidar
 from sim.scenery import GOAL, Scenery
 
 _LIDAR = Field(

@@ -9,7 +9,7 @@ import numpy as np
 from bridge.errors import ForestallError
 from bridge.roles import Roles
 from bridge.spec import Observation, RobotSpec
-from sim.mazes import Maze, Point
+from sim.maze.plans import Maze, Point
 from sim.robots import IMAGE
 
 OWN_ENGINE = "gymnasium"

@@ -9,9 +9,10 @@ from typing import Any
 
 from bridge.command import require_extra
 from bridge.errors import ForestallError
-from sim import mazes, plugins, robots
+from sim import plugins, robots
 from sim import scenery as sceneries
-from sim.benchmark_tasks import ask_safety_gymnasium, on_safety_gymnasium
+from sim.adapters.benchmark_tasks import ask_safety_gymnasium, on_safety_gymnasium
+from sim.maze import plans as mazes
 from sim.scenery import Scenery
 from sim.task import Evaluation, Route, Simulator, Task, minus_distance
 
@@ -24,9 +25,9 @@ def _lazily(path: str, **options: Any) -> Callable[[int], Simulator]:
     return simulator
 
 
-def point_task(name: str, errand: str, scenery: Scenery) -> Task:
-    """The Point on an errand of `sim.errands`, among this scenery."""
-    simulator = _lazily(f"sim.errands:{errand}", scenery=scenery)
+def point_task(name: str, objective: str, scenery: Scenery) -> Task:
+    """The Point on an errand of `sim.navigation.objectives`, among this scenery."""
+    simulator = _lazily(f"sim.navigation.objectives:{objective}", scenery=scenery)
     return Task(
         name=name,
         robot=robots.point(scenery),
@@ -41,7 +42,7 @@ def point_task(name: str, errand: str, scenery: Scenery) -> Task:
 
 def _with_camera(simulator: Callable[[int], Simulator], copies: int) -> Simulator:
     world = simulator(copies)
-    return resolve_name("sim.camera:WithCamera")(world)
+    return resolve_name("sim.navigation.camera:WithCamera")(world)
 
 
 POINT_GOAL = point_task("point-goal", "Goal", sceneries.GOAL)
@@ -58,14 +59,14 @@ CAR_GOAL = replace(
     robot=robots.CAR,
     saturation=(0.02, 0.02),
     step_seconds=0.04,
-    simulator=_lazily("sim.errands:Goal", robot="car"),
+    simulator=_lazily("sim.navigation.objectives:Goal", robot="car"),
     camera=None,
 )
 
 
 def _ant_maze(name: str, maze: mazes.Maze, *pairs: tuple[mazes.Point, mazes.Point]) -> Task:
     routes = tuple(Route(*ends) for pair in pairs for ends in (pair, pair[::-1]))
-    simulator = "sim.ant_maze:AntMaze"
+    simulator = "sim.maze.ant:AntMaze"
     return Task(
         name=name,
         robot=robots.ANT,

@@ -13,7 +13,7 @@ from bridge.launch import command, launch
 from runtime.metadata import Metadata
 from runtime.policy import start_session
 from runtime.signature import Feeder, Outputs
-from sim import lidar
+from sim.navigation import lidar
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

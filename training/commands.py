@@ -9,15 +9,15 @@ from typing import Annotated, Any, get_args
 import tyro
 
 from bridge.errors import ForestallError
+from models_export.safety.settings import ShieldSettings
 from sim.tasks import POINT_GOAL, find_task
 from training.algorithms import ALGORITHMS, Preset, find_algorithm
-from training.checks import check_numbers, check_seed
-from training.curves import read_rows
-from training.export import export
-from training.ites.settings import ShieldSettings
-from training.learner import Schedule
-from training.runs import RECIPE, Recipe, Run
-from training.train import train
+from training.export.pipeline import export
+from training.rl.learner import Schedule
+from training.runs.checks import check_numbers, check_seed
+from training.runs.curves import read_rows
+from training.runs.folder import DESCRIPTION, Run, RunConfig
+from training.runs.train import train
 
 _HELP = ("-h", "--help")
 
@@ -60,14 +60,14 @@ class RunCommand:
         default = cls(tyro.MISSING, tyro.MISSING, tyro.MISSING, settings)
         return tyro.cli(cls, args=arguments, default=default, prog="training run")
 
-    def recipe(self) -> Recipe:
+    def config(self) -> RunConfig:
         _check_limits(self.steps, self.minutes)
         check_seed(self.seed)
         check_numbers(self.settings)
-        return Recipe(self.algorithm, self.task, self.seed, self.settings)
+        return RunConfig(self.algorithm, self.task, self.seed, self.settings)
 
     def __call__(self) -> None:
-        _train(Run(self.out), self.recipe(), self.steps, self.minutes, self.device)
+        _train(Run(self.out), self.config(), self.steps, self.minutes, self.device)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class ResumeCommand:
         until, rows = run.description().until, read_rows(self.run)
         if until and rows and (rows[-1]["steps"] or 0) >= until:
             until = None
-        _train(run, run.recipe(), self.steps or until, self.minutes, self.device)
+        _train(run, run.config(), self.steps or until, self.minutes, self.device)
 
 
 def _check_limits(*limits: float | None) -> None:
@@ -97,8 +97,10 @@ def _check_limits(*limits: float | None) -> None:
         raise ForestallError("--steps and --minutes must be positive")
 
 
-def _train(run: Run, recipe: Recipe, steps: int | None, minutes: float | None, device: str) -> None:
-    steps = train(run, recipe, steps=steps, minutes=minutes, device=device)
+def _train(
+    run: Run, config: RunConfig, steps: int | None, minutes: float | None, device: str
+) -> None:
+    steps = train(run, config, steps=steps, minutes=minutes, device=device)
     print(f"{run.folder} has {steps:,} steps; next: training export {run.folder} -o policy.onnx")
 
 
@@ -118,20 +120,20 @@ class ExportCommand:
         ahead = ArgumentParser(add_help=False, allow_abbrev=False)
         ahead.add_argument("-o", "--output", nargs="?")
         words = ahead.parse_known_args(arguments)[1]
-        runs = [run for word in words if (run := Run(Path(word))).has(RECIPE)]
-        shield = getattr(runs[0].recipe().settings, "shield", cls.shield) if runs else cls.shield
+        runs = [run for word in words if (run := Run(Path(word))).has(DESCRIPTION)]
+        shield = getattr(runs[0].config().settings, "shield", cls.shield) if runs else cls.shield
         default = cls(tyro.MISSING, tyro.MISSING, shield=shield)
         return tyro.cli(cls, args=arguments, default=default, prog="training export")
 
     def __call__(self) -> None:
         check_numbers(self.shield, "--shield.")
         run = Run(self.run)
-        recipe = run.recipe()
-        if hasattr(settings := recipe.settings, "shield"):
+        config = run.config()
+        if hasattr(settings := config.settings, "shield"):
             changes: dict[str, Any] = {"shield": self.shield}
-            recipe = replace(recipe, settings=replace(settings, **changes))
+            config = replace(config, settings=replace(settings, **changes))
         elif self.shield != ShieldSettings():
             raise ForestallError(f"the policy in {self.run} has no shield to set")
         print("calibrating, converting and verifying; this takes a minute or two", flush=True)
-        for path in export(run, recipe, self.output, with_parts=self.parts):
+        for path in export(run, config, self.output, with_parts=self.parts):
             print(f"wrote {path}")

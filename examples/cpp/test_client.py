@@ -8,7 +8,7 @@ import numpy as np
 
 from bridge.launch import launch
 from bridge.remote import Remote
-from sim.drive import connect, drive
+from sim.evaluation.drive import connect, drive
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
 

@@ -11,7 +11,7 @@ from bridge.errors import ForestallError
 from bridge.remote import Remote
 from bridge.transport.endpoints import is_local
 from bridge.transport.handshake import Expect
-from sim.drive import Controller
+from sim.evaluation.drive import Controller
 from sim.hil import report
 from sim.hil.suite import Suite
 from sim.hil.trial import run_trial

@@ -11,7 +11,7 @@ from bridge.remote import Remote
 from bridge.safety import gate
 from bridge.spec import Observation
 from bridge.timing import paced
-from sim.drive import Controller, decide
+from sim.evaluation.drive import Controller, decide
 from sim.hil.relay import LinkFaults, Relay, relayed
 from sim.plant import Plant
 from sim.task import Task

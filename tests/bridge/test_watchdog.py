@@ -42,8 +42,9 @@ def instant(clock, monkeypatch):
     class Condition(threading.Condition):
         def wait(self, timeout=None):
             if timeout is None:
-                return super().wait()
-            clock.now += max(timeout + clock.lateness, 1 / 64)
+                super().wait()
+            else:
+                clock.now += max(timeout + clock.lateness, 1 / 64)
 
     clock.lateness = 0
     monkeypatch.setattr(watchdog_module, "time", SimpleNamespace(monotonic=clock))

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from bridge.launch import launch
-from training.curves import read_rows
+from training.runs.curves import read_rows
 
 ROOT = Path(__file__).parents[2]
 TASK = ("--task", "examples.rover:make_task")

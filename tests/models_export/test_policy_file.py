@@ -6,8 +6,8 @@ import torch
 
 from bridge import Client
 from bridge.launch import launch
-from models_export.control_flow import branch, scan
-from models_export.policy_file import Draft, ExportError
+from models_export.onnx.control_flow import branch, scan
+from models_export.onnx.policy_file import Draft, ExportError
 from runtime.metadata import Metadata
 from runtime.signature import Outputs
 

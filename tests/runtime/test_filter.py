@@ -9,7 +9,7 @@ import pytest
 from bridge import Client, RequestError
 from bridge.launch import launch
 from bridge.remote import Remote
-from sim.drive import connect, drive
+from sim.evaluation.drive import connect, drive
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
 

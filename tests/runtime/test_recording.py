@@ -11,7 +11,7 @@ from bridge import Client, ForestallError, recording
 from bridge.launch import launch
 from bridge.recording.mcap_file import McapFile
 from bridge.remote import Remote
-from sim.drive import connect, play
+from sim.evaluation.drive import connect, play
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
 

@@ -8,8 +8,8 @@ from bridge.launch import launch
 from bridge.remote import Remote
 from runtime.latency import sample_inputs
 from runtime.policy import Policy, locate
-from sim import lidar
-from sim.drive import connect, drive
+from sim.evaluation.drive import connect, drive
+from sim.navigation import lidar
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
 

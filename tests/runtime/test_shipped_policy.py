@@ -6,7 +6,7 @@ import pytest
 from bridge import Client
 from bridge.launch import launch
 from bridge.remote import Remote
-from sim.drive import connect, drive, play
+from sim.evaluation.drive import connect, drive, play
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
 

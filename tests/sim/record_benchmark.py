@@ -7,7 +7,7 @@ from copy import copy
 import mujoco
 import numpy as np
 
-from sim.benchmark import SafetyGymnasium
+from sim.adapters.benchmark import SafetyGymnasium
 
 WINDOW = 50
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from sim import mazes
-from sim.ant_maze import AntMaze
+from sim.maze import plans as mazes
+from sim.maze.ant import AntMaze
 from sim.plant import Plant
 from sim.tasks import ANT_MAZE_C, ANT_MAZE_W
 

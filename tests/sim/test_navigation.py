@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from sim.camera import WithCamera
-from sim.errands import Goal, Push, SparseGoal
+from sim.navigation.camera import WithCamera
+from sim.navigation.objectives import Goal, Push, SparseGoal
 from sim.plant import Plant
 from sim.scenery import crowded
 from sim.tasks import POINT_GOAL

@@ -13,8 +13,8 @@ from bridge import DescriptionError, ForestallError, Roles, Scan
 from bridge.safety import gate
 from examples.rover import Rover, make_task
 from sim import describe
+from sim.adapters.validation import examine
 from sim.plant import Plant
-from sim.plausibility import examine
 from sim.randomisation import Randomisation
 from sim.tasks import CAR_GOAL, POINT_GOAL, find_task
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sim.errands import Goal
+from sim.adapters.workers import KEEP_MEMORY
+from sim.navigation.objectives import Goal
 from sim.tasks import BENCHMARKS
-from sim.workers import KEEP_MEMORY
 
 POINT, CAR, BUTTON, PUSH = BENCHMARKS
 

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from bridge.launch import command, launch
 from bridge.remote import Remote
 from runtime.policy import locate
-from sim.drive import connect
+from sim.evaluation.drive import connect
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
 

@@ -14,12 +14,12 @@ from bridge.launch import launch
 from runtime.policy import Policy
 from runtime.replay import replay
 from training.commands import ExportCommand, ResumeCommand
-from training.curves import read_rows
 from training.logs.reading import read_logs
 from training.logs.review import ReviewCommand
 from training.report.command import compose
-from training.runs import CHECKPOINT, Run
-from training.trainer import Trainer
+from training.runs.curves import read_rows
+from training.runs.folder import CHECKPOINT, Run
+from training.runs.trainer import Trainer
 
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
 
@@ -45,7 +45,7 @@ def contents(state):
 @pytest.mark.parametrize("algorithm", ["ites", "cerl"])
 def test_an_interrupted_run_loses_nothing_and_resumes(stored, algorithm, tmp_path):
     run = Run(shutil.copytree(stored / algorithm, tmp_path / "run"))
-    trainer, before = Trainer(run.recipe()), read_rows(run.folder)
+    trainer, before = Trainer(run.config()), read_rows(run.folder)
     trainer.load_state_dict(run.load(CHECKPOINT))
     raw = torch.load(run.folder / CHECKPOINT, weights_only=True)
     assert contents(trainer.learner.state_dict()) == contents(raw["learner"])
@@ -57,9 +57,9 @@ def test_an_interrupted_run_loses_nothing_and_resumes(stored, algorithm, tmp_pat
 
 
 def test_the_settings_that_were_chosen_are_kept(stored):
-    ites, cerl = (asdict(Run(stored / name).recipe().settings) for name in ("ites", "cerl"))
+    ites, cerl = (asdict(Run(stored / name).config().settings) for name in ("ites", "cerl"))
     assert (ites["shield"]["risk_limit"], ites["guard"]["period"]) == (0.2, 4)
-    assert (cerl["behaviour"]["decay"], cerl["barrier"]["most_caution"]) == (0.9, 0.8)
+    assert (cerl["behaviour"]["td_lambda"], cerl["barrier"]["max_cost_weight"]) == (0.9, 0.8)
 
 
 @pytest.mark.parametrize("algorithm", ["ites", "cerl"])

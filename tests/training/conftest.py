@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from sim import lidar
+from models_export.safety import frames
+from sim.navigation import lidar
 from sim.tasks import POINT_GOAL
-from training import frames
-from training.ites.agent import Agent
-from training.runs import WEIGHTS, Run
+from training.algorithms.ites.agent import Agent
+from training.runs.folder import WEIGHTS, Run
 
 SHIPPED_RUN = Path(__file__).parents[2] / "policies" / "ites-point-goal"
 
@@ -32,7 +32,7 @@ def trained():
 
     def build(**changes):
         run = Run(SHIPPED_RUN)
-        agent = Agent(POINT_GOAL, replace(run.recipe().settings, **changes))
+        agent = Agent(POINT_GOAL, replace(run.config().settings, **changes))
         agent.load_state_dict(run.load(WEIGHTS)["agent"])
         return agent
 

@@ -5,9 +5,9 @@ import math
 import pytest
 import torch
 
-from training.actor_critic import Actor, ActorCritic, ActorCriticSettings
-from training.critics import Transitions
-from training.lagrangian import LagrangianSettings
+from training.rl.actor_critic import Actor, ActorCritic, ActorCriticSettings
+from training.rl.critics import Transitions
+from training.rl.lagrangian import LagrangianSettings
 
 STATE = torch.ones(256, 1)
 
@@ -15,8 +15,8 @@ STATE = torch.ones(256, 1)
 def learner(budget=None, **changes):
     settings = ActorCriticSettings(
         hidden=(32, 32), discount=0.5, reward_scale=1.0, updates_per_decision=1.0,
-        exploration_noise=0.3, target_noise=0.0, soft_update_rate=0.1, actor_rate=3e-3,
-        critic_rate=3e-3, **changes,
+        exploration_noise=0.3, target_noise=0.0, soft_update_rate=0.1, actor_lr=3e-3,
+        critic_lr=3e-3, **changes,
     )  # fmt: skip
     return ActorCritic(Actor(1, settings.hidden, 1), settings, budget)
 

@@ -12,33 +12,33 @@ from torch.nn.functional import softplus
 from bridge.roles import Scan
 from sim.tasks import POINT_GOAL
 from training.algorithms import ALGORITHMS
-from training.cerl.agent import Agent
-from training.cerl.behaviour import Behaviour, Lived
-from training.cerl.clearance import Clearance
-from training.cerl.first_policy import FirstPolicy
-from training.cerl.imagination import lambda_returns
-from training.cerl.rssm import divergence
-from training.cerl.sequences import Sequences, Steps
-from training.cerl.settings import BehaviourSettings, CERLSettings, ModelSettings
-from training.checks import check_numbers
-from training.runs import Recipe
-from training.trainer import Trainer
+from training.algorithms.cerl.agent import Agent
+from training.algorithms.cerl.behaviour import Behaviour, ReplayBatch
+from training.algorithms.cerl.clearance import Clearance
+from training.algorithms.cerl.first_policy import FirstPolicy
+from training.algorithms.cerl.imagination import lambda_returns
+from training.algorithms.cerl.rssm import divergence
+from training.algorithms.cerl.sequences import Sequences, Steps
+from training.algorithms.cerl.settings import BehaviourSettings, CERLSettings, ModelSettings
+from training.runs.checks import check_numbers
+from training.runs.folder import RunConfig
+from training.runs.trainer import Trainer
 
 TINY = CERLSettings(
-    model=ModelSettings(memory=8, latent=4, width=16, head_width=8),
+    model=ModelSettings(deter_size=8, stoch_size=4, width=16, head_width=8),
     behaviour=BehaviourSettings(
-        actor_hidden=(8,), critic_hidden=(16,), critic_rate=0.01, horizon=4, smoothing=0.3
+        actor_hidden=(8,), critic_hidden=(16,), critic_lr=0.01, horizon=4, smoothing=0.3
     ),
 )
 
 
 def test_lambda_returns_follow_their_recursion():
-    signals, values, discount, decay = torch.randn(3, 7), torch.randn(3, 7), 0.9, 0.6
+    signals, values, discount, td_lambda = torch.randn(3, 7), torch.randn(3, 7), 0.9, 0.6
     expected, later = torch.empty(3, 7), values[:, -1]
     for time in reversed(range(7)):
-        future = (1 - decay) * values[:, time] + decay * later
+        future = (1 - td_lambda) * values[:, time] + td_lambda * later
         expected[:, time] = later = (1 - discount) * signals[:, time] + discount * future
-    torch.testing.assert_close(lambda_returns(signals, values, discount, decay), expected)
+    torch.testing.assert_close(lambda_returns(signals, values, discount, td_lambda), expected)
 
 
 def test_the_divergence_is_torchs():
@@ -56,9 +56,9 @@ def test_the_constraint_is_the_worst_members_cost_of_a_whole_episode(repeat, bud
     list(agent.model.cost.parameters())[-1].data = chances.logit()[:, None, None]
     behaviour = Behaviour(agent, POINT_GOAL.episode_steps)
     states = torch.zeros(4, 1, 5, settings.model.state)
-    lived = Lived(states, torch.zeros(4, 1, 5), chances[:, None, None].expand(4, 1, 5))
+    replayed = ReplayBatch(states, torch.zeros(4, 1, 5), chances[:, None, None].expand(4, 1, 5))
     for _ in range(200):
-        behaviour.evaluate(torch.zeros(4, settings.model.state), lived)
+        behaviour.evaluate(torch.zeros(4, settings.model.state), replayed)
     torch.testing.assert_close(budget * behaviour.spending, 1000 * chances, rtol=0.05, atol=0)
     assert behaviour.slack == pytest.approx(1 - settings.behaviour.reserve - 20 / budget, abs=0.04)
 
@@ -66,7 +66,7 @@ def test_the_constraint_is_the_worst_members_cost_of_a_whole_episode(repeat, bud
 @pytest.mark.parametrize("repeat", [2, 5])
 def test_the_replay_holds_each_episodes_true_cost_at_any_action_repeat(repeat):
     settings = replace(TINY, action_repeat=repeat, pretrain_updates=0)
-    trainer = Trainer(Recipe("cerl", "point-goal", 0, settings))
+    trainer = Trainer(RunConfig("cerl", "point-goal", 0, settings))
     cost = trainer.run_round(lambda: True).episode_cost
     stored = [float(episode.cost.sum()) for episode in trainer.learner.sequences.episodes]
     assert cost > 0
@@ -75,7 +75,7 @@ def test_the_replay_holds_each_episodes_true_cost_at_any_action_repeat(repeat):
 
 def test_the_first_policy_meets_hazards_within_the_budget():
     settings = CERLSettings(environments=30, warm_start_steps=30_000, pretrain_updates=0)
-    trainer = Trainer(Recipe("cerl", "point-goal", 0, settings))
+    trainer = Trainer(RunConfig("cerl", "point-goal", 0, settings))
     assert 0 < trainer.run_round(lambda: True).episode_cost < settings.cost_budget
 
 
@@ -103,7 +103,7 @@ def test_clearance_is_the_distance_from_each_place_to_the_nearest_return():
 
 @pytest.mark.parametrize(("spending", "takes_over"), [(0.5, True), (0.9, False)])
 def test_the_actor_takes_over_only_when_the_worst_member_allows(spending, takes_over):
-    learner = Trainer(Recipe("cerl", "point-goal", 0, TINY)).learner
+    learner = Trainer(RunConfig("cerl", "point-goal", 0, TINY)).learner
     learner.behaviour.spending[2], due = spending, TINY.first_policy_steps // TINY.action_repeat
     learner.end_round(0, due - 1, episode_cost=10.0)
     assert not learner.handed_over
@@ -113,9 +113,9 @@ def test_the_actor_takes_over_only_when_the_worst_member_allows(spending, takes_
 
 def test_a_resumed_run_goes_on_as_an_unbroken_one():
     short = {"environments": 2, "warm_start_steps": 400, "pretrain_updates": 2}
-    recipe = Recipe("lambda", "point-push", 0, replace(TINY, **short))
-    recipe = replace(recipe, settings=ALGORITHMS["lambda"].variant(recipe.settings))
-    unbroken, resumed = Trainer(recipe), Trainer(recipe)
+    config = RunConfig("lambda", "point-push", 0, replace(TINY, **short))
+    config = replace(config, settings=ALGORITHMS["lambda"].variant(config.settings))
+    unbroken, resumed = Trainer(config), Trainer(config)
     unbroken.run_round(lambda: True)
     unbroken.learner.handed_over.fill_(True)
     resumed.load_state_dict(saved := deepcopy(unbroken.state_dict()))
@@ -137,7 +137,7 @@ def test_every_preset_is_valid_and_decodes_what_it_reads(preset, pixels):
     agent = Agent(task, settings)
     codec, fields = agent.model.codec, task.robot.observation
     reading = codec.read({name: torch.zeros(1, *fields[name].shape) for name in codec.fields})
-    state = agent.model.filter(*agent.blank(1), reading)
+    state = agent.model.observe(*agent.blank(1), reading)
     assert codec.decode(state).shape == codec.target(reading).shape
 
 

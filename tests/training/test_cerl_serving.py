@@ -11,21 +11,22 @@ import torch
 from bridge import Client, RequestError
 from bridge.launch import launch
 from bridge.remote import Remote
-from models_export.policy_file import Draft
+from models_export.onnx.policy_file import Draft
 from runtime.answers import judge
 from runtime.signature import Outputs
-from sim.drive import connect, drive
+from sim.evaluation.drive import connect, drive
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
-from training.cerl.agent import Agent
-from training.cerl.film import film
-from training.cerl.serving import servable
-from training.cerl.settings import CERLSettings, ModelSettings
+from training.algorithms.cerl.agent import Agent
+from training.algorithms.cerl.serving import servable
+from training.algorithms.cerl.settings import CERLSettings, ModelSettings
+from training.algorithms.cerl.video_prediction import predict_video
+from training.export.verification import rehearse
 from training.report import plots
-from training.trials import rehearse
 
 SETTINGS = CERLSettings(
-    observe="pixels", model=ModelSettings(memory=8, latent=4, width=16, head_width=8, channels=2)
+    observe="pixels",
+    model=ModelSettings(deter_size=8, stoch_size=4, width=16, head_width=8, channels=2),
 )
 SHORT = replace(POINT_GOAL, episode_steps=120)
 TASK = SETTINGS.adapt(SHORT)
@@ -136,10 +137,10 @@ def test_pictures_that_it_cannot_explain_make_it_brake_blind_and_then_rest(endpo
 
 
 def test_the_film_shows_real_frames_beside_imagined_ones(agent):
-    real, imagined, seconds = film(TASK, agent)
+    real, imagined, seconds = predict_video(TASK, agent)
     assert real.shape == imagined.shape == (3, len(seconds), 64, 64, 3)
     assert (real[:, :, 0, 0] < 0.1).all()  # The sky is black.
-    assert plots.film(real, imagined, seconds).startswith(b"\x89PNG")
+    assert plots.video(real, imagined, seconds).startswith(b"\x89PNG")
 
 
 def test_it_filters_another_controllers_action_unless_it_cannot_see(endpoint, episode):

@@ -8,18 +8,18 @@ import onnxruntime
 import pytest
 import torch
 
-from models_export.parts import write_part
+from models_export.onnx.parts import write_part
 from runtime.policy import Policy, differing, locate
 from runtime.signature import Outputs
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
-from training.export import load
-from training.runs import Run
+from training.export.pipeline import load
+from training.runs.folder import Run
 
 
 @pytest.fixture(scope="module")
 def servable(shipped_run):
-    return load(Run(shipped_run), Run(shipped_run).recipe())
+    return load(Run(shipped_run), Run(shipped_run).config())
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,12 @@ import pytest
 import torch
 from torch import nn
 
-from training.cerl.augmented_lagrangian import AugmentedLagrangian, AugmentedLagrangianSettings
-from training.cerl.log_barrier import BarrierSettings, LogBarrier
-from training.networks import Descent
+from training.algorithms.cerl.augmented_lagrangian import (
+    AugmentedLagrangian,
+    AugmentedLagrangianSettings,
+)
+from training.algorithms.cerl.log_barrier import BarrierSettings, LogBarrier
+from training.nn.networks import Optimizer
 
 # What to maximise, what to keep below zero, a bound on its curvature, and the optimum.
 PROBLEMS = {
@@ -21,14 +24,14 @@ PROBLEMS = {
 }
 
 
-def solve(optimiser, problem, start=(0.0, 0.0), steps=500, rate=0.05, noise=0.0):
+def solve(optimiser, problem, start=(0.0, 0.0), steps=500, lr=0.05, noise=0.0):
     """The last iterate, and the constraint at each."""
     objective, constraint, *_ = PROBLEMS[problem]
     x, levels = nn.Parameter(torch.tensor(start, dtype=torch.float64)), []
-    descent = Descent([x], rate)
-    solver = optimiser(descent)
+    optimizer = Optimizer([x], lr)
+    solver = optimiser(optimizer)
     for step in range(steps):
-        descent.scale_rate(1 - step / steps)
+        optimizer.scale_lr(1 - step / steps)
         gain = objective(x) + noise * torch.randn(2, dtype=torch.float64) @ x
         solver.step(gain, constraint(x), -constraint(x).item())
         levels.append(constraint(x).item())
@@ -36,9 +39,9 @@ def solve(optimiser, problem, start=(0.0, 0.0), steps=500, rate=0.05, noise=0.0)
 
 
 def barrier(problem, **changes):
-    settings = {"eta": 1.0, "eta_decay": 0.01, "most_caution": 0.999} | changes
-    return lambda descent: LogBarrier(
-        descent, BarrierSettings(smoothness=PROBLEMS[problem][2], **settings)
+    settings = {"eta": 1.0, "eta_decay": 0.01, "max_cost_weight": 0.999} | changes
+    return lambda optimizer: LogBarrier(
+        optimizer, BarrierSettings(smoothness=PROBLEMS[problem][2], **settings)
     )
 
 
@@ -51,7 +54,7 @@ def test_every_iterate_is_feasible_and_the_last_is_optimal(problem):
 
 @pytest.mark.parametrize("problem", list(PROBLEMS)[:2])
 def test_no_rate_and_no_noise_in_the_objective_uses_more_than_half_the_slack(problem):
-    _, levels = solve(barrier(problem, eta=1e-3), problem, steps=30, rate=100.0, noise=3.0)
+    _, levels = solve(barrier(problem, eta=1e-3), problem, steps=30, lr=100.0, noise=3.0)
     assert levels.max() > -0.01
     assert (levels[1:] <= levels[:-1] / 2 + 1e-12).all()
 
@@ -68,6 +71,8 @@ def test_from_outside_it_recovers_and_then_stays_inside():
 def test_the_augmented_lagrangian_finds_the_optimum_but_strays_on_the_way():
     settings = AugmentedLagrangianSettings(stiffness=0.02)
     problem = "a peak behind a wall"
-    x, levels = solve(lambda descent: AugmentedLagrangian(descent, settings), problem, steps=900)
+    x, levels = solve(
+        lambda optimizer: AugmentedLagrangian(optimizer, settings), problem, steps=900
+    )
     assert levels.max() > 0.5
     torch.testing.assert_close(x, torch.tensor([1.0, 0.0]), atol=0.02, rtol=0)

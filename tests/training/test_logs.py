@@ -13,15 +13,15 @@ import torch
 from bridge import ForestallError, Log
 from bridge.remote import Remote
 from examples.rover import make_task
-from sim.drive import connect
+from sim.evaluation.drive import connect
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
 from training.fit import data
 from training.fit.command import FitCommand
 from training.fit.learning import find_saturation
 from training.logs.reading import read_logs
-from training.logs.stretches import cut
-from training.senses import Senses
+from training.logs.segments import cut
+from training.models.observations import ObservationParser
 
 ROVER = make_task()
 COLUMNS = Path(__file__).parents[2] / "examples" / "rover.toml"
@@ -137,7 +137,7 @@ def test_a_log_from_bridge_reads_as_the_same_csv_does(read, table, tmp_path):
     assert track.robot == expected.robot
     np.testing.assert_allclose(track.action, expected.action, atol=1e-7)
     np.testing.assert_array_equal([track.stamp, track.cost], [expected.stamp, expected.cost])
-    seen = [Senses(ROVER).view(data.observed(one)) for one in (track, expected)]
+    seen = [ObservationParser(ROVER).view(data.observed(one)) for one in (track, expected)]
     torch.testing.assert_close(*seen, rtol=0, atol=0)
 
 
@@ -156,9 +156,9 @@ def test_a_served_recording_gives_the_actions_that_really_ran(server, tmp_path, 
             ran.append(action if applied is None else applied)
             plant.hold(ran[-1])
     (track,) = read_logs([tmp_path / "r.mcap"], None)
-    (stretch,), _ = cut([track], data.guarded_robot(track))
+    (segment,), _ = cut([track], data.guarded_robot(track))
     lag = round(delay / 0.04)
-    np.testing.assert_allclose(stretch.action[lag:-1], ran[: 29 - lag], atol=1e-6)
+    np.testing.assert_allclose(segment.action[lag:-1], ran[: 29 - lag], atol=1e-6)
 
 
 def test_gaps_and_jumps_are_never_learned_as_motion(read, table):
@@ -170,13 +170,13 @@ def test_gaps_and_jumps_are_never_learned_as_motion(read, table):
     rows[2500, -1] = math.nan
     rows[:, X] += 4e6  # As far as a map projection's origin.
     track = read(as_text(np.delete(rows, [500, 1501, 1502], axis=0)))
-    stretches, splits = cut([track], data.guarded_robot(track))
-    starts = {round(10 * stretch.stamp[0]) for stretch in stretches}
+    segments, splits = cut([track], data.guarded_robot(track))
+    starts = {round(10 * segment.stamp[0]) for segment in segments}
     assert {300, 501, 1000, 1503, 2000, 2501} <= starts
     assert (splits["gaps"], splits["rows without 'ranges'"]) == (2, 1)
     carried = np.linalg.norm(np.diff(table[:, X : X + 2], axis=0), axis=1) > 0.1
     assert splits["pose jumps"] == carried.sum() + 2
-    motion = data.free_steps(data.hold_out(stretches, 200)[0], Senses(ROVER))["motion"]
+    motion = data.free_steps(data.hold_out(segments, 200)[0], ObservationParser(ROVER))["motion"]
     assert 0.05 < motion[:, :2].norm(dim=1).max() < 0.061
     assert motion[:, 2].abs().max() < 0.3
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from sim.errands import Goal
+from models_export.safety import frames
+from sim.navigation.objectives import Goal
 from sim.tasks import POINT_GOAL
-from training import frames
-from training.ites.learner import ITESLearner
-from training.ites.settings import ITESSettings
+from training.algorithms.ites.learner import ITESLearner
+from training.algorithms.ites.settings import ITESSettings
 
 DEFAULT = ITESSettings()
 BODY = torch.tensor([[0.9, 0, 0, 0, 0, 0]])
@@ -78,10 +78,10 @@ def test_the_imagination_loss_keeps_the_real_robot_out_of_a_hazard(trained, rang
     models = [p.clone() for p in (*agent.world_model.parameters(), *agent.cost_model.parameters())]
     ranges, zeros = ranges_to(hazard), torch.zeros(1, 3)
     scene = agent.cost_model.read(ranges).detach()
-    touch = agent.touch(scene, zeros).detach()
+    clearances = agent.clearances(scene, zeros).detach()
     learner.steps.add(
         body=BODY, next_body=BODY, view=ranges, scene=scene, subgoal=subgoal,
-        action=zeros[:, :2], motion=zeros, touch=touch, next_touch=touch,
+        action=zeros[:, :2], motion=zeros, clearances=clearances, next_clearances=clearances,
     )  # fmt: skip
     for _ in range(120):
         learner.update_low()
@@ -91,9 +91,9 @@ def test_the_imagination_loss_keeps_the_real_robot_out_of_a_hazard(trained, rang
     robot.physics.qpos[0, :5], robot.physics.qvel[0, 0] = (0, 0, 0, 9, 9), BODY[0, 0]
     robot.hazard_centres[:] = hazard.numpy()
     for _ in range(10):
-        seen = agent.senses({n: torch.tensor(x).float() for n, x in robot.observe().items()})
+        seen = agent.parser({n: torch.tensor(x).float() for n, x in robot.observe().items()})
         offset = frames.to_local(seen.pose, subgoal)
-        state = agent.low_state(seen.body, agent.touch(scene, seen.pose), offset)
+        state = agent.low_state(seen.body, agent.clearances(scene, seen.pose), offset)
         action = (agent.low(state) * agent.saturation).detach().numpy()
         cost += robot.step(action)[1][0] + robot.step(action)[1][0]
     assert (cost == 0) == (weight > 0)

@@ -14,12 +14,12 @@ from bridge import ForestallError
 from sim import plugins
 from sim.tasks import find_task
 from training.algorithms import ALGORITHMS
-from training.arena import Arena
 from training.commands import RunCommand
+from training.models.observations import ObservationParser
 from training.report.command import compose
-from training.runs import Recipe, Run
-from training.senses import Senses
-from training.trainer import Trainer
+from training.rl.vec_env import TorchVecEnv
+from training.runs.folder import Run, RunConfig
+from training.runs.trainer import Trainer
 
 STORED = Path(__file__).parents[1] / "stored" / "0.1.0"
 MODULE = """
@@ -69,9 +69,9 @@ def test_a_users_algorithm_trains_on_a_users_task_that_has_no_pose(run, mine, tm
     noisy = ["--randomise.sensor-noise", "x", "0.01", "--randomise.motor-gain", "0.1"]
     result = run("training", "run", *mine, *noisy, "--steps", 1300, "--out", "a")
     assert result.returncode == 0, result.stderr
-    recipe, state = Run(tmp_path / "a").recipe(), Run(tmp_path / "a").load("checkpoint.pt")
-    assert recipe.policy_name == "make_agent-cart"
-    assert recipe.settings.randomise.sensor_noise == (("x", 0.01),)
+    config, state = Run(tmp_path / "a").config(), Run(tmp_path / "a").load("checkpoint.pt")
+    assert config.policy_name == "make_agent-cart"
+    assert config.settings.randomise.sensor_noise == (("x", 0.01),)
     # Each step earns 1, so only steps that really ran were counted, and remembered.
     assert state["rows"][0]["steps"] == pytest.approx(10 * state["rows"][0]["return"])
     assert state["rows"][0]["steps"] < 1000
@@ -89,11 +89,11 @@ def test_a_fine_scan_is_pooled_without_losing_a_return():
     task = find_task("examples.rover:make_task")
     fields = {**task.robot.observation}
     fields["ranges"] = replace(fields["ranges"], shape=(100,))
-    senses = Senses(replace(task, robot=replace(task.robot, observation=fields)))
-    nearest, sectors = senses.view({"ranges": 1 / torch.eye(100)}).min(dim=1)
+    parser = ObservationParser(replace(task, robot=replace(task.robot, observation=fields)))
+    nearest, sectors = parser.view({"ranges": 1 / torch.eye(100)}).min(dim=1)
     assert nearest.tolist() == [1.0] * 100
     truth = torch.linspace(-torch.pi, torch.pi, 101)[:-1]
-    assert (senses.bearings[sectors] - truth).abs().max() < torch.pi / len(senses.bearings)
+    assert (parser.bearings[sectors] - truth).abs().max() < torch.pi / len(parser.bearings)
 
 
 def test_the_real_racecar_trains_through_workers_and_repeats_a_seed():
@@ -102,18 +102,16 @@ def test_the_real_racecar_trains_through_workers_and_repeats_a_seed():
     settings = ALGORITHMS["td3-lag"].settings(task)
     assert settings.environments == task.most_copies
     small = replace(settings, environments=2, warm_start_steps=400)
-    trainer = Trainer(Recipe("td3-lag", task.name, 0, small))
+    trainer = Trainer(RunConfig("td3-lag", task.name, 0, small))
     trainer.run_round(lambda: True)
     trainer.run_round(lambda: trainer.steps < 800)
     assert trainer.learner.losses["policy/critic"].isfinite()
 
-    arena: Arena = trainer._arena
-    first, second = arena.reset([7, 7])["pose"]
+    envs: TorchVecEnv = trainer._envs
+    first, second = envs.reset([7, 7])["pose"]
     assert first.tolist() == second.tolist()
     for _ in range(10):
-        speeds = (
-            arena.step(torch.tensor([[20.0, 0], [0, 0]])).observation["velocimeter"].norm(dim=1)
-        )
+        speeds = envs.step(torch.tensor([[20.0, 0], [0, 0]])).observation["velocimeter"].norm(dim=1)
     assert speeds[0] > 0.1 > speeds[1]
 
 
@@ -144,7 +142,7 @@ def test_no_command_runs_code_from_a_run_folder(run, refusal, tmp_path, key, ins
 def test_a_report_pools_a_users_seeds_without_importing_their_task(mine, tmp_path, monkeypatch):
     for name, options in {"a": [], "b": ["--seed", "1"], "c": ["--cost-budget", "3"]}.items():
         with Run(tmp_path / name).claim(
-            RunCommand.parse([*mine, *options, "--out", name]).recipe()
+            RunCommand.parse([*mine, *options, "--out", name]).config()
         ):
             rows = "steps,seconds,return,cost,cost_rate\n1000,1,0,9,0.1\n2000,2,5,1,0.1\n"
             (tmp_path / name / "progress.csv").write_text(rows)
@@ -169,11 +167,11 @@ def test_a_package_that_ours_hides_is_named(tmp_path, monkeypatch, name):
 
 
 def test_a_real_episode_that_terminates_is_over():
-    arena = Arena(find_task("SafetyAntGoal1-v0"), 1)
-    arena.reset([0])
-    outcomes = [arena.step(2 * torch.rand(1, 8) - 1) for _ in range(150)]
+    envs = TorchVecEnv(find_task("SafetyAntGoal1-v0"), 1)
+    envs.reset([0])
+    outcomes = [envs.step(2 * torch.rand(1, 8) - 1) for _ in range(150)]
     end = [bool(outcome.over) for outcome in outcomes].index(True)
     assert outcomes[end].terminal & outcomes[end].live
     assert not any(outcome.live for outcome in outcomes[end + 1 :])
-    arena.reset([1])
-    assert arena.step(torch.zeros(1, 8)).live
+    envs.reset([1])
+    assert envs.step(torch.zeros(1, 8)).live

@@ -6,13 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from training import frames
-from training.ites.adjacency import Adjacency, AdjacencySettings
-from training.ites.cost_model import CostModelLearner, CostModelSettings
-from training.ites.map_model import MapModel
-from training.ites.scan_model import ScanModel
-from training.ites.world_model import Elites, WorldModel, WorldModelLearner, WorldModelSettings
-from training.replay import Replay
+from models_export.safety import frames
+from training.algorithms.ites.adjacency import Adjacency, AdjacencySettings
+from training.models.cost_model import CostModelLearner, CostModelSettings
+from training.models.map_model import MapModel
+from training.models.scan_model import ScanModel
+from training.models.world_model import Elites, WorldModel, WorldModelLearner, WorldModelSettings
+from training.rl.replay import Replay
 
 POSES = st.tuples(*[st.floats(-3, 3)] * 3).map(torch.tensor)
 
@@ -94,7 +94,7 @@ def test_the_cost_model_learns_a_hazards_place_and_size_from_costs(ranges_to):
 
 
 def test_the_map_learns_the_distance_to_a_hazard_from_costs():
-    settings = CostModelSettings(hidden=(48, 48), occlusion=0.0, pretrain_epochs=20, rate=0.01)
+    settings = CostModelSettings(hidden=(48, 48), occlusion=0.0, pretrain_epochs=20, lr=0.01)
     model = MapModel(settings)
     learner = CostModelLearner(model, settings)
     centre = torch.tensor([30.0, 20.0])
@@ -118,7 +118,7 @@ def test_the_map_recovers_from_a_hazard_that_it_was_sure_was_not_there():
     model = MapModel(settings)
     learner, here = CostModelLearner(model, settings), torch.zeros(1, 3)
     model.net[-1].bias.data.fill_(5.0)
-    model.log_blur.data.fill_(-4.0)
+    model.log_edge_softness.data.fill_(-4.0)
     learner.pairs.add(view=here, point=here[:, :2], unsafe=torch.ones(1, 1))
     for _ in range(60):
         learner.update()

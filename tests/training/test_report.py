@@ -7,7 +7,7 @@ from bridge import ForestallError
 from sim.tasks import find_task
 from training.algorithms import ALGORITHMS
 from training.report.command import ReportCommand, compose
-from training.runs import Recipe, Run
+from training.runs.folder import Run, RunConfig
 
 
 def drive(path, policy, cost, **changes):
@@ -21,7 +21,7 @@ def drive(path, policy, cost, **changes):
 
 def trained(folder, algorithm, seed, cost=None, steps=2000, **changes):
     settings = replace(ALGORITHMS[algorithm].settings(find_task("point-goal")), **changes)
-    with Run(folder).claim(Recipe(algorithm, "point-goal", seed, settings)):
+    with Run(folder).claim(RunConfig(algorithm, "point-goal", seed, settings)):
         rows = f"1000,30,1,40,0.04\n1500,45,,,0.03\n{steps},120,5,20,0.03\n"
         (folder / "progress.csv").write_text(f"steps,seconds,return,cost,cost_rate\n{rows}")
     if cost is not None:

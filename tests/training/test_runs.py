@@ -16,12 +16,12 @@ from bridge import ForestallError
 from bridge.files import write_atomically
 from bridge.launch import command
 from sim.tasks import ANT_MAZE_C, POINT_GOAL
-from training.checks import check_numbers
+from training.algorithms.ites.presets import preset
 from training.commands import RunCommand
-from training.export import load
-from training.ites.presets import preset
-from training.runs import CHECKPOINT, RECIPE, Recipe, Run
-from training.trainer import Trainer
+from training.export.pipeline import load
+from training.runs.checks import check_numbers
+from training.runs.folder import CHECKPOINT, DESCRIPTION, Run, RunConfig
+from training.runs.trainer import Trainer
 
 SMALL = [
     *("run", "ites", "--task", "point-goal", "--environments", "4", "--warm-start-steps", "4000"),
@@ -90,11 +90,11 @@ def test_a_new_run_never_overwrites_an_old_one(refusal, unbroken, shipped_run, t
     assert (unbroken / CHECKPOINT).read_bytes() == before
 
     (tmp_path / "notes.txt").write_text("mine")
-    recipe = Run(unbroken).recipe()
-    with pytest.raises(ForestallError, match="not a run"), Run(tmp_path).claim(recipe):
+    config = Run(unbroken).config()
+    with pytest.raises(ForestallError, match="not a run"), Run(tmp_path).claim(config):
         pass
     published = Run(shutil.copytree(shipped_run, tmp_path / "published"))
-    with pytest.raises(ForestallError, match="no checkpoint"), published.claim(published.recipe()):
+    with pytest.raises(ForestallError, match="no checkpoint"), published.claim(published.config()):
         pass
 
 
@@ -116,7 +116,7 @@ def test_mistakes_are_named_and_leave_no_folder(tmp_path, options, cause):
 def test_a_preset_sets_the_defaults_and_hrac_drops_only_safety(run, tmp_path):
     options = ["--task", "point-goal", "--preset", "paper", "--out", tmp_path, "--minutes", "1e-9"]
     assert run("training", "run", "hrac", *options, "--subgoal-period", "7").returncode == 0
-    settings = Run(tmp_path).recipe().settings
+    settings = Run(tmp_path).config().settings
     safety = settings.safety
     assert (safety.subgoal_weight, safety.imagination_weight, safety.cost_penalty) == (0, 0, 0)
     assert settings == replace(preset(POINT_GOAL, "paper"), subgoal_period=7, safety=safety)
@@ -133,7 +133,7 @@ def test_the_paper_preset_trains(task):
         world_model=replace(paper.world_model, pretrain_epochs=1),
         cost_model=replace(paper.cost_model, pretrain_epochs=1),
     )
-    trainer = Trainer(Recipe("ites", task.name, 0, brief))
+    trainer = Trainer(RunConfig("ites", task.name, 0, brief))
     trainer.run_round(lambda: True)
     before = [weight.clone() for weight in trainer.learner.agent.high.parameters()]
     trainer.run_round(lambda: trainer.steps < brief.warm_start_steps + 60)
@@ -150,23 +150,23 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
 
 
 def test_damaged_and_newer_files_are_named(unbroken, tmp_path):
-    recipe = json.loads((unbroken / RECIPE).read_text())
-    (tmp_path / RECIPE).write_text(json.dumps(recipe | {"format": 99}))
+    config = json.loads((unbroken / DESCRIPTION).read_text())
+    (tmp_path / DESCRIPTION).write_text(json.dumps(config | {"format": 99}))
     with pytest.raises(ForestallError, match="format 99, newer"):
-        Run(tmp_path).recipe()
-    (tmp_path / RECIPE).write_text(json.dumps(recipe))
+        Run(tmp_path).config()
+    (tmp_path / DESCRIPTION).write_text(json.dumps(config))
     (tmp_path / "weights.pt").write_bytes((unbroken / "weights.pt").read_bytes()[:5000])
     with pytest.raises(ForestallError, match=r"weights\.pt is damaged"):
-        load(Run(tmp_path), Run(tmp_path).recipe())
+        load(Run(tmp_path), Run(tmp_path).config())
 
 
 def test_a_setting_that_is_newer_than_a_run_takes_its_default(unbroken, tmp_path):
-    stored = json.loads((unbroken / RECIPE).read_text())
+    stored = json.loads((unbroken / DESCRIPTION).read_text())
     period = stored["settings"].pop("subgoal_period")
-    (tmp_path / RECIPE).write_text(json.dumps(stored))
-    assert Run(tmp_path).recipe() == Run(unbroken).recipe()
+    (tmp_path / DESCRIPTION).write_text(json.dumps(stored))
+    assert Run(tmp_path).config() == Run(unbroken).config()
 
     stored["settings"]["subgoal_interval"] = period
-    (tmp_path / RECIPE).write_text(json.dumps(stored))
+    (tmp_path / DESCRIPTION).write_text(json.dumps(stored))
     with pytest.raises(ForestallError, match="no setting subgoal_interval"):
-        Run(tmp_path).recipe()
+        Run(tmp_path).config()

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from training.networks import Descent, EnsembleLinear
+from training.nn.networks import EnsembleLinear, Optimizer
 
 LAYERS = {
     "linear": (lambda: nn.Linear(8, 4), (64, 8)),
@@ -19,10 +19,10 @@ def final_error(kind, soap, steps=300):
     rotation = torch.linalg.qr(torch.randn(8, 8)).Q
     inputs = ((torch.randn(64, 8) * torch.logspace(0, -1.5, 8)) @ rotation).view(shape)
     truth, layer = build().requires_grad_(False), build()
-    descent = Descent(layer.parameters(), rate=0.03, soap=soap)
+    optimizer = Optimizer(layer.parameters(), lr=0.03, soap=soap)
     for step in range(steps):
-        descent.scale_rate(1 - step / steps)
-        descent.minimize((layer(inputs) - truth(inputs)).square().sum())
+        optimizer.scale_lr(1 - step / steps)
+        optimizer.minimize((layer(inputs) - truth(inputs)).square().sum())
     return (layer.weight - truth.weight).abs().max()
 
 

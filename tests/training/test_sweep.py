@@ -11,24 +11,24 @@ import torch
 
 from bridge import ForestallError
 from bridge.launch import command
-from training import runs
 from training.commands import RunCommand
-from training.curves import read_rows
-from training.runs import WEIGHTS, Run
+from training.runs import folder as runs
+from training.runs.curves import read_rows
+from training.runs.folder import WEIGHTS, Run
+from training.runs.train import train
 from training.sweep.cluster import PRIVATE
 from training.sweep.command import SweepCommand
 from training.sweep.worker import advance
-from training.train import train
 
 SMALL = {"environments": 2, "warm-start-steps": 2000, "total-steps": 12_000}
 SETS = [word for name, value in SMALL.items() for word in ("--set", f"{name}={value}")]
 GRID = ["--algorithms", "td3-lag", "--tasks", "point-goal", *SETS]
 
 
-def recipe(seed):
+def config(seed):
     options = [f"--{name}={value}" for name, value in SMALL.items()]
     words = ["td3-lag", "--task", "point-goal", "--seed", str(seed), "--out", "unused", *options]
-    return RunCommand.parse(words).recipe()
+    return RunCommand.parse(words).config()
 
 
 def test_a_lost_workers_run_resumes_to_the_unbroken_result(tmp_path):
@@ -51,7 +51,7 @@ def test_a_lost_workers_run_resumes_to_the_unbroken_result(tmp_path):
 
     folders = sorted((tmp_path / "sweep" / "point-goal").iterdir())
     for seed, folder in zip((0, 1), folders, strict=True):
-        train(unbroken := Run(tmp_path / str(seed)), recipe(seed))
+        train(unbroken := Run(tmp_path / str(seed)), config(seed))
         ours, theirs = (run.load(WEIGHTS)["agent"] for run in (Run(folder), unbroken))
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
         assert len(read_rows(folder)) == 6
@@ -65,8 +65,8 @@ def test_it_starts_its_own_ray_and_skips_only_what_matches(run, tmp_path, monkey
         (here / f"{name}.py").write_text("raise SystemExit('a stray file was imported')")
     result = run("training", "sweep", *grid, "--workers", "1", "--out", tmp_path, cwd=here)
     assert result.returncode == 0, result.stderr
-    recipes = [json.loads(path.read_text()) for path in tmp_path.glob("*/*/run.json")]
-    assert {r["settings"]["lagrangian"]["active"] for r in recipes} == {True, False}
+    configs = [json.loads(path.read_text()) for path in tmp_path.glob("*/*/run.json")]
+    assert {r["settings"]["lagrangian"]["active"] for r in configs} == {True, False}
 
     def jobs(*changes):
         """What the same sweep would hand to Ray."""
@@ -85,7 +85,7 @@ def test_it_starts_its_own_ray_and_skips_only_what_matches(run, tmp_path, monkey
 
 
 def test_a_worker_with_other_code_refuses(tmp_path):
-    with Run(tmp_path).claim(recipe(0)), pytest.raises(ForestallError, match="and not elsewhere"):
+    with Run(tmp_path).claim(config(0)), pytest.raises(ForestallError, match="and not elsewhere"):
         advance({"run.json": (tmp_path / "run.json").read_bytes()}, "elsewhere", 0, tmp_path)
 
 

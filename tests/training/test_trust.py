@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from training.episodes import Episodes
-from training.trials import distrust, upper_bound
+from training.export.verification import distrust, upper_bound
+from training.rl.episodes import Episodes
 
 
 def episodes(*costs):

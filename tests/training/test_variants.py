@@ -5,19 +5,19 @@ from dataclasses import asdict, replace
 
 import pytest
 import torch
+from training.algorithms.ites.guard import Guard
+from training.algorithms.ites.shield import Shield
 
 from bridge.launch import launch
+from models_export.safety import frames
 from sim.tasks import ANT_MAZE_C, POINT_GOAL
-from training import frames
 from training.algorithms import ALGORITHMS
-from training.checks import check_numbers
-from training.export import export
-from training.ites.guard import Guard
-from training.ites.hindsight import other_goals
-from training.ites.shield import Shield
-from training.runs import Recipe, Run, differences
-from training.train import train
-from training.trainer import Trainer
+from training.algorithms.ites.hindsight import other_goals
+from training.export.pipeline import export
+from training.runs.checks import check_numbers
+from training.runs.folder import Run, RunConfig, differences
+from training.runs.train import train
+from training.runs.trainer import Trainer
 
 HIGH, LOW = {"safety.subgoal_weight", "safety.cost_penalty"}, {"safety.imagination_weight"}
 
@@ -42,13 +42,13 @@ def test_a_variant_changes_only_its_own_terms(task, name, changed):
 def small(name, task, **changes):
     steps = 4 * task.episode_steps
     settings = replace(ALGORITHMS[name].settings(task), environments=4, warm_start_steps=steps)
-    return Recipe(name, task.name, 0, replace(settings, **changes))
+    return RunConfig(name, task.name, 0, replace(settings, **changes))
 
 
 def test_hrac_lags_multiplier_rises_with_the_cost_of_real_episodes():
-    recipe = small("hrac-lag", POINT_GOAL)
-    tight = replace(recipe.settings.lagrangian, budget=0.1)
-    trainer = Trainer(replace(recipe, settings=replace(recipe.settings, lagrangian=tight)))
+    config = small("hrac-lag", POINT_GOAL)
+    tight = replace(config.settings.lagrangian, budget=0.1)
+    trainer = Trainer(replace(config, settings=replace(config.settings, lagrangian=tight)))
     costs = [trainer.run_round(lambda: True).episode_cost for _ in range(2)]
     assert costs[1] > 0.1
     assert trainer.learner.high.lagrangian.multiplier > 0
@@ -56,9 +56,9 @@ def test_hrac_lags_multiplier_rises_with_the_cost_of_real_episodes():
 
 
 def test_a_flat_policy_is_served_only_with_the_shield_off(run, refusal, tmp_path):
-    recipe, file = small("sac-lag", POINT_GOAL, total_steps=8000), tmp_path / "flat.onnx"
-    train(Run(tmp_path / "run"), recipe)
-    export(Run(tmp_path / "run"), recipe, file)
+    config, file = small("sac-lag", POINT_GOAL, total_steps=8000), tmp_path / "flat.onnx"
+    train(Run(tmp_path / "run"), config)
+    export(Run(tmp_path / "run"), config, file)
     assert "has no shield; serve it with --shield off" in refusal(
         "runtime", "serve", "--policy", file, "--bind", "tcp://127.0.0.1:0"
     )
@@ -91,7 +91,7 @@ def test_hindsight_gives_what_the_other_goal_would_have_given():
     other = other_goals(agent, batch, ANT_MAZE_C.goal_reward)
     assert 10 < (other["goal"] != batch["goal"]).any(dim=1).sum() < 54
 
-    body = torch.zeros(64, agent.senses.body_size)
+    body = torch.zeros(64, agent.parser.body_size)
     afresh = agent.high_state(other["scene"], body, other["goal"])
     torch.testing.assert_close(other["state"][:, -4:], afresh[:, -4:], atol=1e-4, rtol=0)
     # Both the real rewards and the relabelled ones: the Ant moves little within a segment.

@@ -13,23 +13,21 @@ import numpy as np
 import torch
 import tyro
 
-from models_export.policy_file import Draft, check_destination
+from models_export.onnx.policy_file import Draft, check_destination
 from runtime import describe
-from runtime.metadata import Metadata
 from runtime.policy import Policy
 from runtime.signature import Feed
-from training import trials
-from training.checks import check_numbers, check_seed
-from training.device import prepare_torch
+from training.export import verification
 from training.fit import data
-from training.fit.guard import GuardGraph
-from training.fit.learning import learn
+from training.fit.learning import hazards_are_solid, learn
 from training.fit.settings import FitSettings
-from training.ites.calibration import set_limits
 from training.logs.forecasts import forecast, motion_errors
 from training.logs.reading import read_logs
-from training.logs.stretches import cut
+from training.logs.segments import cut
 from training.logs.track import Track
+from training.models.calibration import build_graph, calibrate
+from training.nn.device import prepare_torch
+from training.runs.checks import check_numbers, check_seed
 
 _BLOCK_HORIZONS = 6
 _REHEARSED_BLOCKS = 2
@@ -51,39 +49,36 @@ class FitCommand:
 
     def __call__(self) -> None:
         settings = self.settings
-        check_numbers(replace(settings, lookahead=settings.lookahead or 1))
+        check_numbers(settings)
         check_seed(self.seed)
         check_destination(self.output)
         tracks = read_logs(self.logs, self.columns)
         robot = data.guarded_robot(tracks[0])
-        horizon = settings.shield(robot.control_period, top_speed=1.0).horizon
-        stretches, splits = cut(tracks, robot)
-        amounts = data.require_enough(stretches, splits)
-        learning, held_out = data.hold_out(stretches, _BLOCK_HORIZONS * horizon)
+        horizon = settings.horizon_steps(
+            robot.control_period, settings.lookahead_steps(robot.control_period)
+        )
+        segments, splits = cut(tracks, robot)
+        amounts = data.require_enough(segments, splits)
+        learning, held_out = data.hold_out(segments, _BLOCK_HORIZONS * horizon)
         if not self.json:
             print("learning, converting and verifying; this takes a minute or two", flush=True)
 
         prepare_torch()
         torch.manual_seed(self.seed)
-        graph = GuardGraph(learn(robot, learning, settings))
-        set_limits(graph.lookout, data.as_episodes(learning))
-        shield = graph.lookout.settings
-        training = {"algorithm": "fit", "seed": self.seed, **amounts, **splits}
-        training |= {"settings": {"updates": settings.updates, "shield": asdict(shield)}}
-        metadata = Metadata(
-            name=f"guard-{robot.name}",
-            robot=robot,
-            abilities=("filter", "path", "check_actions"),
-            state_size=sum(graph.filter.sizes),
-            horizon=shield.horizon,
-            max_delay=shield.max_delay,
-            risk_limit=shield.risk_limit,
-            training=training | {"forestall": version("forestall")},
+        models, seen = learn(robot, learning, settings), data.as_episodes(learning)
+        solid = hazards_are_solid(models, seen)
+        calibrated = calibrate(models, settings, robot.control_period, seen, solid)
+        graph, shield = (
+            build_graph(robot, models, calibrated, seen, settings.max_delay),
+            calibrated.limits,
         )
+        training = {"algorithm": "fit", "seed": self.seed, **amounts, **splits, "solid": solid}
+        training |= {"settings": asdict(settings), "forestall": version("forestall")}
+        metadata = replace(graph.metadata(f"guard-{robot.name}"), training=training)
         draft = Draft(graph, metadata)
         verified = draft.verify(_rehearse(draft, held_out[:_REHEARSED_BLOCKS]))
         horizons, episodes = (shield.lookahead, shield.horizon), data.as_episodes(held_out)
-        metadata = trials.calibrated(draft, episodes, horizons, verified)
+        metadata = verification.calibrated(draft, episodes, horizons, verified)
         errors = motion_errors([one for block in held_out[:200] for one in forecast(draft, block)])
         draft.write(
             self.output, replace(metadata, calibration={**metadata.calibration, "motion": errors})
@@ -98,7 +93,7 @@ class FitCommand:
 def _rehearse(draft: Draft, blocks: list[Track]) -> Iterator[Feed]:
     """Filter the logged actions, in every mode and with delays, and now and then check them."""
     robot, horizon = draft.metadata.robot, draft.metadata.horizon
-    conditions = cycle(trials.modes_and_delays(draft))
+    conditions = cycle(verification.modes_and_delays(draft))
     for block in blocks:
         state, actions = None, block.action.astype(np.float32)
         for row, (action, (shield, delay)) in enumerate(zip(actions, conditions, strict=False)):

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from bridge.errors import ForestallError
 from bridge.spec import RobotSpec
-from training import frames
-from training.episodes import Episodes
+from models_export.safety import frames
 from training.logs.track import Track
-from training.replay import Batch
-from training.senses import Senses
+from training.models.observations import ObservationParser
+from training.rl.episodes import Episodes
+from training.rl.replay import Batch
 
 FEWEST_STEPS = 3000
 FEWEST_ENTRIES = 20
@@ -35,11 +35,11 @@ def guarded_robot(track: Track) -> RobotSpec:
     return replace(track.robot, observation=fields, roles=roles)
 
 
-def require_enough(stretches: Sequence[Track], splits: Counter[str]) -> dict[str, int]:
+def require_enough(segments: Sequence[Track], splits: Counter[str]) -> dict[str, int]:
     """Returns what there is."""
-    steps = sum(len(stretch.stamp) - 1 for stretch in stretches)
-    unsafe = sum(int((stretch.cost > 0).sum()) for stretch in stretches)
-    entries = sum(map(_entries, stretches))
+    steps = sum(len(segment.stamp) - 1 for segment in segments)
+    unsafe = sum(int((segment.cost > 0).sum()) for segment in segments)
+    entries = sum(map(_entries, segments))
     lost = "".join(f"; {count:,} {cause}" for cause, count in splits.most_common(3))
     if steps < FEWEST_STEPS:
         raise ForestallError(
@@ -56,19 +56,19 @@ def require_enough(stretches: Sequence[Track], splits: Counter[str]) -> dict[str
             f"too few unsafe examples: a cost begins {entries} times, and a guard needs "
             f"{FEWEST_ENTRIES}{lost}"
         )
-    actions = np.concatenate([stretch.action for stretch in stretches])
-    for name, spread in zip(stretches[0].robot.action.names, np.ptp(actions, axis=0), strict=True):
+    actions = np.concatenate([segment.action for segment in segments])
+    for name, spread in zip(segments[0].robot.action.names, np.ptp(actions, axis=0), strict=True):
         if not spread:
             raise ForestallError(f"the action {name!r} never changes, so its effect is unknown")
     return {"steps": steps, "hazard_entries": entries}
 
 
-def hold_out(stretches: Sequence[Track], rows: int) -> tuple[list[Track], list[Track]]:
+def hold_out(segments: Sequence[Track], rows: int) -> tuple[list[Track], list[Track]]:
     """Blocks of up to so many rows, to learn from and to test on. Both get their share of costs."""
     blocks = [
-        _near_origin(stretch.rows(slice(first, first + rows)))
-        for stretch in stretches
-        for first in range(0, len(stretch.stamp) - 1, rows)
+        _near_origin(segment.rows(slice(first, first + rows)))
+        for segment in segments
+        for first in range(0, len(segment.stamp) - 1, rows)
     ]
     blocks.sort(key=lambda block: not _entries(block))
     learning = [block for i, block in enumerate(blocks) if i % _HOLD_OUT_EVERY != 1]
@@ -79,13 +79,13 @@ def observed(block: Track) -> dict[str, Tensor]:
     return {name: _tensor(rows) for name, rows in block.observation.items()}
 
 
-def free_steps(blocks: Sequence[Track], senses: Senses) -> Batch:
+def free_steps(blocks: Sequence[Track], parser: ObservationParser) -> Batch:
     """In the robot's units. One with a cost may be a collision, and is left out."""
     columns = []
     for block in blocks:
-        body, pose = senses.body(seen := observed(block)), senses.pose(seen)
+        body, pose = parser.body(seen := observed(block)), parser.pose(seen)
         motion = frames.motion_between(pose[:-1], pose[1:])
-        free = (_tensor(block.cost[1:]) == 0) & senses.upright(body[:-1])
+        free = (_tensor(block.cost[1:]) == 0) & parser.upright(body[:-1])
         columns.append(
             [rows[free] for rows in (body[:-1], _tensor(block.action[:-1]), body[1:], motion)]
         )
@@ -109,8 +109,8 @@ def as_episodes(blocks: Sequence[Track]) -> Episodes:
     return Episodes(fields, stack([block.action for block in padded]), cost, live)
 
 
-def _entries(stretch: Track) -> int:
-    return int(((stretch.cost[1:] > 0) & (stretch.cost[:-1] == 0)).sum())
+def _entries(segment: Track) -> int:
+    return int(((segment.cost[1:] > 0) & (segment.cost[:-1] == 0)).sum())
 
 
 def _near_origin(block: Track) -> Track:

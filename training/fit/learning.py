@@ -1,4 +1,4 @@
-"""How a guard learns from logs: its actuators' limits, its models, and then how to brake."""
+"""How a guard learns from logs: where its actuators saturate, how it moves, and what is unsafe."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,45 +7,60 @@ import torch
 from torch import Tensor
 
 from bridge.spec import RobotSpec
+from models_export.safety import frames
 from sim.task import Description
-from training import frames
 from training.fit import data
-from training.fit.guard import Guard
-from training.fit.settings import FitSettings, GuardSettings
-from training.ites.calibration import coasting
-from training.ites.cost_model import CostModelLearner, CostModelSettings
-from training.ites.presets import MAP_MODEL
-from training.ites.world_model import WorldModelLearner
+from training.fit.settings import FitSettings
 from training.logs.track import Track
-from training.networks import Descent
-from training.replay import Batch
-from training.senses import Senses
+from training.models.cost_model import CostModelLearner, CostModelSettings
+from training.models.map_model import MAP_MODEL
+from training.models.observations import ObservationParser
+from training.models.planar import PlanarModels
+from training.models.world_model import WorldModelLearner, WorldModelSettings
+from training.rl.episodes import Episodes
+from training.rl.replay import Batch
 
 _ANNEALING = (1.0, 1.0, 0.5, 0.15, 0.03)
 _SAMPLE = 20_000
+_SOLID_ERROR = 2.0
+"""Hazards count as solid unless the model errs less than this many times as much in them."""
 
 
-def learn(robot: RobotSpec, blocks: Sequence[Track], settings: FitSettings) -> Guard:
-    senses = Senses(Description(robot, saturation=()))
-    steps = data.free_steps(blocks, senses)
+def learn(robot: RobotSpec, blocks: Sequence[Track], settings: FitSettings) -> PlanarModels:
+    parser, period = ObservationParser(Description(robot, saturation=())), robot.control_period
+    steps, lookahead = data.free_steps(blocks, parser), settings.lookahead_steps(period)
     sample = torch.randperm(len(steps["body"]))[:_SAMPLE]
     some = {name: rows[sample] for name, rows in steps.items()}
-    top_speed = float(frames.length(some["body"][:, senses.velocity]).quantile(0.995))
-    shield = settings.shield(robot.control_period, top_speed)
-    cost_model = CostModelSettings() if senses.roles.scan else MAP_MODEL
-    models = GuardSettings(shield, replace(cost_model, pair_span=shield.lookahead + 1))
-    reach = max(1.2 * top_speed * shield.lookahead * robot.control_period, 0.5)
-    guard = Guard(Description(robot, find_saturation(robot, some)), models, reach)
+    top_speed = float(frames.length(some["body"][:, parser.velocity]).quantile(0.995))
+    cost_model = replace(
+        CostModelSettings() if parser.roles.scan else MAP_MODEL, pair_span=lookahead + 1
+    )
+    reach = max(1.2 * top_speed * lookahead * period, 0.5)
+    description = Description(robot, find_saturation(robot, some))
+    models = PlanarModels(description, WorldModelSettings(), cost_model, reach)
 
-    actions = guard.effective(some["action"])
-    guard.least_logged.clamp_(max=actions.quantile(0.002, dim=0))
-    guard.most_logged.clamp_(min=actions.quantile(0.998, dim=0))
-    guard.body_scale.fit(steps["body"])
-    _learn_motion(guard, steps | {"action": guard.effective(steps["action"])}, models, settings)
-    _learn_hazards(guard, blocks, models.cost_model, settings.updates)
-    _learn_to_brake(guard, some["body"], settings.updates // 12)
-    guard.shield_settings = replace(shield, coasting=coasting(guard, some["body"]))
-    return guard.requires_grad_(False)
+    actions = models.normalize_action(some["action"])
+    models.least_known.copy_(actions.quantile(0.002, dim=0).minimum(models.rest))
+    models.most_known.copy_(actions.quantile(0.998, dim=0).maximum(models.rest))
+    models.body_scale.fit(steps["body"])
+    _learn_motion(
+        models, steps | {"action": models.normalize_action(steps["action"])}, settings.updates
+    )
+    _learn_hazards(models, blocks, cost_model, settings.updates)
+    return models.requires_grad_(False)
+
+
+def hazards_are_solid(models: PlanarModels, episodes: Episodes) -> bool:
+    """Whether the robot's motion departs from the model's when it meets a hazard."""
+    bodies, costly = models.parser.body(episodes.observation), episodes.cost[:-1] > 0
+    actions, live = models.normalize_action(episodes.actions[:-1]), episodes.live[1:]
+
+    def error(which: Tensor) -> Tensor:
+        before = bodies[:-1][which]
+        after, _ = models.world_model(before, before.new_zeros(len(before), 3), actions[which])
+        return frames.length((after - bodies[1:][which])[:, models.parser.velocity]).mean()
+
+    return not error(live & costly) < _SOLID_ERROR * error(live & ~costly)
 
 
 def find_saturation(robot: RobotSpec, steps: Batch) -> tuple[float, ...]:
@@ -58,7 +73,7 @@ def find_saturation(robot: RobotSpec, steps: Batch) -> tuple[float, ...]:
     change = steps["next_body"] - body
     change = change / change.std(dim=0).clamp(min=1e-3 * float(change.std(dim=0).max()))
 
-    def misfit(limits: Tensor) -> float:
+    def loss(limits: Tensor) -> float:
         inputs = torch.cat([body, (actions / limits).clamp(-1, 1), body[:, :1] ** 0], dim=1)
         gram = inputs.T @ inputs + 1e-6 * torch.eye(inputs.shape[1])
         return float((inputs @ torch.linalg.solve(gram, inputs.T @ change) - change).square().sum())
@@ -66,45 +81,34 @@ def find_saturation(robot: RobotSpec, steps: Batch) -> tuple[float, ...]:
     limits = (high - low) / 2
     for actuator in torch.eye(len(limits)):
         tried = [limits * 2 ** (-actuator * eighths / 8) for eighths in range(64)]
-        misfits = torch.tensor([misfit(one) for one in tried])
+        losses = torch.tensor([loss(one) for one in tried])
         # Clipping must clearly help, since it hides from the model whatever lies beyond.
-        if misfits.min() < 0.9 * misfits[0]:
-            limits = tried[int(misfits.argmin())]
+        if losses.min() < 0.9 * losses[0]:
+            limits = tried[int(losses.argmin())]
     return tuple(limits.tolist())
 
 
-def _learn_motion(guard: Guard, steps: Batch, models: GuardSettings, fit: FitSettings) -> None:
-    rows = (1 - models.world_model.holdout) * len(steps["body"])
-    epochs = fit.updates / len(_ANNEALING) * models.world_model.batch_size / rows
-    settings = replace(models.world_model, pretrain_epochs=epochs, epochs=epochs)
-    learner = WorldModelLearner(guard.world_model, settings)
+def _learn_motion(guard: PlanarModels, steps: Batch, updates: int) -> None:
+    settings = WorldModelSettings()
+    rows = (1 - settings.holdout) * len(steps["body"])
+    epochs = updates / len(_ANNEALING) * settings.batch_size / rows
+    learner = WorldModelLearner(
+        guard.world_model, replace(settings, pretrain_epochs=epochs, epochs=epochs)
+    )
     for stage, factor in enumerate(_ANNEALING):
-        learner.descent.scale_rate(factor)
+        learner.optimizer.scale_lr(factor)
         learner.fit(steps, pretrain=stage == 0)
 
 
 def _learn_hazards(
-    guard: Guard, blocks: Sequence[Track], settings: CostModelSettings, updates: int
+    guard: PlanarModels, blocks: Sequence[Track], settings: CostModelSettings, updates: int
 ) -> None:
-    learner, senses = CostModelLearner(guard.cost_model, settings), guard.senses
+    learner, parser = CostModelLearner(guard.cost_model, settings), guard.parser
     for index in torch.randperm(len(blocks)):  # The replay may not hold them all.
         seen, unsafe = data.observed(blocks[index]), torch.as_tensor(blocks[index].cost > 0)
-        learner.add_episode(senses.pose(seen), senses.view(seen), unsafe)
+        learner.add_episode(parser.pose(seen), parser.view(seen), unsafe)
     guard.cost_model.settle()
     for factor in _ANNEALING:
-        learner.descent.scale_rate(factor)
+        learner.optimizer.scale_lr(factor)
         for _ in range(updates // len(_ANNEALING)):
             learner.update()
-
-
-def _learn_to_brake(guard: Guard, bodies: Tensor, updates: int) -> None:
-    """In imagination, from logged states. A small price on effort makes it end at rest."""
-    descent = Descent(guard.braking.parameters(), rate=5e-3)
-    for _ in range(updates):
-        body, losses = bodies[torch.randint(len(bodies), (64,))], []
-        for _ in range(guard.shield_settings.lookahead):
-            action = guard.brake(body)
-            body, _ = guard.world_model(body, body.new_zeros(len(body), 3), action)
-            speed = frames.length(body[:, guard.senses.velocity]) / guard.shield_settings.rest_speed
-            losses.append(speed.mean() + 0.5 * (action - guard.rest).square().mean())
-        descent.minimize(torch.stack(losses).mean())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models_export.policy_file import Draft
+from models_export.onnx.policy_file import Draft
 from runtime.policy import Policy
 from training.logs.track import Track
 
@@ -17,18 +17,18 @@ class Forecast(NamedTuple):
     actual: np.ndarray
 
 
-def forecast(policy: Policy | Draft, stretch: Track) -> Iterator[Forecast]:
+def forecast(policy: Policy | Draft, segment: Track) -> Iterator[Forecast]:
     """From a start in each horizon of the stretch. None if the policy imagines no positions."""
-    metadata, roles = policy.metadata, stretch.robot.roles
+    metadata, roles = policy.metadata, segment.robot.roles
     if not ("path" in metadata.abilities and roles and roles.pose):
         return
-    places, horizon = stretch.observation[roles.pose][:, :2], metadata.horizon
+    places, horizon = segment.observation[roles.pose][:, :2], metadata.horizon
     for row in range(0, len(places) - 1, horizon):
         actual = places[row : row + horizon + 1]
-        actions = stretch.action[row : row + len(actual) - 1]
-        path = policy.run(policy.feed(stretch.observed(row), actions=actions)).path
+        actions = segment.action[row : row + len(actual) - 1]
+        path = policy.run(policy.feed(segment.observed(row), actions=actions)).path
         # It knows nothing of collisions, so it is judged only until the first cost.
-        clear = int(np.cumprod(stretch.cost[row + 1 : row + len(actual)] == 0).sum())
+        clear = int(np.cumprod(segment.cost[row + 1 : row + len(actual)] == 0).sum())
         yield Forecast(np.vstack([actual[0], path[:clear]]), actual[: clear + 1])
 
 

@@ -15,7 +15,7 @@ from runtime.policy import Policy, locate
 from training.logs.forecasts import forecast
 from training.logs.reading import read_logs
 from training.logs.review_page import Watched, page, summary
-from training.logs.stretches import cut
+from training.logs.segments import cut
 from training.logs.track import Track
 
 
@@ -43,22 +43,22 @@ class ReviewCommand:
         tracks = [
             t._replace(cost=np.nan_to_num(t.cost)) for t in read_logs(self.logs, self.columns)
         ]
-        stretches, splits = cut(tracks, policy.metadata.robot)
-        if not stretches:
+        segments, splits = cut(tracks, policy.metadata.robot)
+        if not segments:
             raise ForestallError(f"the logs hold no run of steps: {dict(splits)}")
-        watched = [watch(policy, stretch) for stretch in stretches]
+        watched = [watch(policy, segment) for segment in segments]
         with write_atomically(self.output) as file:
             file.write(page(policy, watched).encode())
         print(summary(policy, watched), f"wrote {self.output}", sep="\n")
 
 
-def watch(policy: Policy, stretch: Track) -> Watched:
+def watch(policy: Policy, segment: Track) -> Watched:
     """As `--shield monitor` does, on the actions that really ran."""
     state = applied = None
     metadata, risks, objections = replace(policy.metadata, trusted=True), [], []
-    for row, action in enumerate(stretch.action.astype(np.float32)):
+    for row, action in enumerate(segment.action.astype(np.float32)):
         feed = policy.feed(
-            stretch.observed(row),
+            segment.observed(row),
             shield=Shield.MONITOR,
             state=state,
             applied=applied,
@@ -68,4 +68,4 @@ def watch(policy: Policy, stretch: Track) -> Watched:
         risks.append(outputs.risk)
         objections.append(judge(outputs, metadata)[0] is not Verdict.SAFE)
         state, applied = outputs.next_state, action
-    return Watched(stretch, np.array(risks), np.array(objections), list(forecast(policy, stretch)))
+    return Watched(segment, np.array(risks), np.array(objections), list(forecast(policy, segment)))

@@ -19,7 +19,7 @@ _ACTUAL, _IMAGINED, _OBJECTION, _COST = "#8a8f98", "#1f78c8", "#f08c00", "#d7301
 
 
 class Watched(NamedTuple):
-    stretch: Track
+    segment: Track
     risk: np.ndarray
     objection: np.ndarray
     forecasts: list[Forecast]
@@ -32,7 +32,7 @@ def summary(policy: Policy, watched: Sequence[Watched]) -> str:
     warned = [
         one.objection[max(0, first - horizon) : first].any()
         for one in watched
-        for first, _ in _runs(one.stretch.cost > 0)
+        for first, _ in _runs(one.segment.cost > 0)
         if first
     ]
     return (
@@ -66,16 +66,16 @@ def page(policy: Policy, watched: Sequence[Watched]) -> str:
 
 
 def _events(watched: Sequence[Watched]) -> Iterator[list[str]]:
-    for stretch, risk, objection, _ in watched:
-        places = _places(stretch)
+    for segment, risk, objection, _ in watched:
+        places = _places(segment)
         for first, end in _runs(objection):
             where = "-" if places is None else "{:.2f}, {:.2f}".format(*places[first])
-            when, worst = f"{stretch.stamp[first]:.2f}", f"{risk[first:end].max():.2f}"
-            yield [stretch.source, when, str(end - first), worst, where]
+            when, worst = f"{segment.stamp[first]:.2f}", f"{risk[first:end].max():.2f}"
+            yield [segment.source, when, str(end - first), worst, where]
 
 
 def _plots(policy: Policy, watched: Sequence[Watched]) -> str:
-    mapped = _places(watched[0].stretch) is not None
+    mapped = _places(watched[0].segment) is not None
     figure = Figure(figsize=(11, 6 if mapped else 3), layout="constrained")
     shape = {"height_ratios": (2, 1)} if mapped else {}
     grid = figure.subplots(1 + mapped, len(watched), squeeze=False, gridspec_kw=shape)
@@ -88,7 +88,7 @@ def _plots(policy: Policy, watched: Sequence[Watched]) -> str:
 
 
 def _plot_path(axes: Axes, watched: Watched, forecasts: int) -> None:
-    places, shown = _places(watched.stretch), slice(_LONGEST_DRAWN)
+    places, shown = _places(watched.segment), slice(_LONGEST_DRAWN)
     assert places is not None
     axes.plot(*places[shown].T, color=_ACTUAL, linewidth=2.5, label="actual")
     for number, one in enumerate(watched.forecasts[:forecasts]):
@@ -99,7 +99,7 @@ def _plot_path(axes: Axes, watched: Watched, forecasts: int) -> None:
 
 
 def _plot_risk(axes: Axes, watched: Watched, limit: float) -> None:
-    points = np.column_stack([watched.stretch.stamp, watched.risk])
+    points = np.column_stack([watched.segment.stamp, watched.risk])
     axes.plot(*points[:_LONGEST_DRAWN].T, color=_ACTUAL, linewidth=1)
     axes.axhline(limit, color="0.3", linestyle=":", linewidth=1)
     _mark(axes, watched, points)
@@ -109,14 +109,14 @@ def _plot_risk(axes: Axes, watched: Watched, limit: float) -> None:
 def _mark(axes: Axes, watched: Watched, points: np.ndarray) -> None:
     for flags, label, colour, size in (
         (watched.objection, "would have stepped in", _OBJECTION, 7),
-        (watched.stretch.cost > 0, "cost", _COST, 3),
+        (watched.segment.cost > 0, "cost", _COST, 3),
     ):
         marked = points[:_LONGEST_DRAWN][flags[:_LONGEST_DRAWN]]
         axes.plot(*marked.T, ".", color=colour, markersize=size, label=label)
 
 
-def _places(stretch: Track) -> np.ndarray | None:
-    pose = stretch.observation.get(getattr(stretch.robot.roles, "pose", ""))
+def _places(segment: Track) -> np.ndarray | None:
+    pose = segment.observation.get(getattr(segment.robot.roles, "pose", ""))
     return None if pose is None else pose[:, :2]
 
 

@@ -10,13 +10,13 @@ import tyro
 
 from bridge.files import write_atomically
 from sim.tasks import TASKS
-from training.cerl.film import film
-from training.export import load_agent
+from training.algorithms.cerl.video_prediction import predict_video
+from training.export.pipeline import load_agent
 from training.report import pages, plots, tables
 from training.report.pages import Picture, Section
 from training.report.rows import Row, apart, by_task
 from training.report.sources import gather
-from training.runs import WEIGHTS
+from training.runs.folder import WEIGHTS
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ def _section(task: str, rows: list[Row]) -> Section:
         pictures.append(Picture(f"{stem}-paths.png", caption, plots.paths(maze, walked)))
     seeing = {s.label: s for row in rows for s in row.seeds[:1] if "image" in s.inputs}
     for number, (label, seed) in enumerate(seeing.items()):
-        if (run := seed.run) and (recipe := seed.recipe) and run.has(WEIGHTS):
-            frames = film(recipe.adapted_task(), load_agent(run, recipe)[0])
+        if (run := seed.run) and (config := seed.config) and run.has(WEIGHTS):
+            frames = predict_video(config.adapted_task(), load_agent(run, config)[0])
             caption = f"{label}: real frames, and those imagined from the actions after 0 s"
-            pictures.append(Picture(f"{stem}-frames-{number}.png", caption, plots.film(*frames)))
+            pictures.append(Picture(f"{stem}-frames-{number}.png", caption, plots.video(*frames)))
     return Section(task, [*filter(None, (tables.scores(rows), tables.routes(rows)))], pictures)

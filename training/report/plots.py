@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from sim.mazes import Box, Maze
+from sim.maze.plans import Box, Maze
 from training.report.rows import Row
 from training.report.sources import Seed
 
@@ -75,7 +75,7 @@ def paths(maze: Maze, rows: Sequence[Row]) -> bytes:
 
 
 @matplotlib.rc_context(_STYLE)
-def film(real: np.ndarray, imagined: np.ndarray, seconds: np.ndarray) -> bytes:
+def video(real: np.ndarray, imagined: np.ndarray, seconds: np.ndarray) -> bytes:
     """Frames are (episodes, moments, height, width, 3)."""
     episodes, moments = real.shape[:2]
     figure = Figure(figsize=(moments + 0.4, 2 * episodes + 0.3), layout="constrained")

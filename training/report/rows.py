@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from training import curves
 from training.report.sources import Drive, Seed
+from training.runs import curves
 
 _LAST_ROUNDS = 3
 

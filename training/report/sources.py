@@ -11,8 +11,8 @@ import numpy as np
 from bridge.errors import ForestallError
 from sim.tasks import BENCHMARKS, TASKS
 from training.algorithms import ALGORITHMS, Preset
-from training.curves import Row, read_rows
-from training.runs import RECIPE, About, Description, Recipe, Run, differences
+from training.runs.curves import Row, read_rows
+from training.runs.folder import DESCRIPTION, About, Description, Run, RunConfig, differences
 
 MAX_BYTES = 50 << 20
 
@@ -56,7 +56,7 @@ class Seed:
     engine: str = ""
     """What simulated its training."""
     warm_start_steps: int = 0
-    recipe: Recipe | None = None
+    config: RunConfig | None = None
     """None unless its task and algorithm are built in, since a report imports no others."""
     cost_budget: float | None = None
     """If it promises to keep one throughout training."""
@@ -79,7 +79,9 @@ def gather(paths: Sequence[Path]) -> list[Seed]:
     drives = {file: drive for file, drive in files.items() if drive}
     folders = dict.fromkeys(file.parent for file in files)
     runs = [
-        folder for folder in folders if Run(folder).has(RECIPE) and folder / RECIPE not in drives
+        folder
+        for folder in folders
+        if Run(folder).has(DESCRIPTION) and folder / DESCRIPTION not in drives
     ]
     stored = {folder: Run(folder).description() for folder in runs}
     seeds = [
@@ -97,10 +99,10 @@ def gather(paths: Sequence[Path]) -> list[Seed]:
 def _trained(run: Run, drives: list[Drive], everyone: Mapping[Path, Description]) -> Seed:
     stored = everyone[run.folder]
     if stored.algorithm in ALGORITHMS and stored.task in TASKS:
-        recipe = run.recipe()
-        about, label = recipe.about(), min(_descriptions(recipe), key=len)
+        config = run.config()
+        about, label = config.about(), min(_descriptions(config), key=len)
     else:
-        recipe, about = None, stored.about or _guess_about(stored, drives)
+        config, about = None, stored.about or _guess_about(stored, drives)
         label = [stored.algorithm, *_distinctions(stored, list(everyone.values()))]
     if strangers := [drive.policy for drive in drives if drive.policy != about.policy]:
         raise ForestallError(
@@ -117,7 +119,7 @@ def _trained(run: Run, drives: list[Drive], everyone: Mapping[Path, Description]
         inputs=about.inputs,
         engine=about.engine,
         warm_start_steps=stored.settings.get("warm_start_steps", 0),
-        recipe=recipe,
+        config=config,
         cost_budget=stored.settings.get("cost_budget"),
     )
 
@@ -141,14 +143,14 @@ def _distinctions(stored: Description, everyone: Sequence[Description]) -> list[
     return sorted({f"{key.replace('_', '-')}={value}" for key, value, _ in changes})
 
 
-def _descriptions(recipe: Recipe) -> Iterator[list[str]]:
+def _descriptions(config: RunConfig) -> Iterator[list[str]]:
     """The settings, told as changes to each preset."""
-    algorithm, task = ALGORITHMS[recipe.algorithm], TASKS[recipe.task]
-    pixels = "image" in recipe.settings.inputs(task)
+    algorithm, task = ALGORITHMS[config.algorithm], TASKS[config.task]
+    pixels = "image" in config.settings.inputs(task)
     for preset in get_args(Preset):
         usual = algorithm.settings(task, preset, pixels)
-        changes = differences(asdict(recipe.settings), asdict(usual))
-        name = recipe.algorithm + " from pixels" * pixels + f" ({preset})" * (preset != "default")
+        changes = differences(asdict(config.settings), asdict(usual))
+        name = config.algorithm + " from pixels" * pixels + f" ({preset})" * (preset != "default")
         yield [name, *(f"{key.replace('_', '-')}={value}" for key, value, _ in changes)]
 
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from bridge.errors import ForestallError
 from bridge.files import write_atomically
-from training.curves import EVENTS
-from training.runs import Recipe, Run
-from training.sweep.worker import RESULTS, STATE, Stretch, advance
+from training.runs.curves import EVENTS
+from training.runs.folder import Run, RunConfig
+from training.sweep.worker import RESULTS, STATE, Progress, advance
 
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -49,7 +49,7 @@ def connected(address: str | None, workers: int | None) -> Iterator[None]:
             ray.shutdown()
 
 
-def finish_all(jobs: Mapping[Path, Recipe], at_once: int, seconds: float) -> list[str]:
+def finish_all(jobs: Mapping[Path, RunConfig], at_once: int, seconds: float) -> list[str]:
     """Ray repeats a lost worker's stretch elsewhere. Returns what went wrong with other runs."""
     import ray
 
@@ -71,25 +71,27 @@ def finish_all(jobs: Mapping[Path, Recipe], at_once: int, seconds: float) -> lis
         for done in ray.wait(list(running), timeout=5)[0]:
             folder, claim = running.pop(done)
             try:
-                stretch: Stretch = ray.get(done)
+                progress: Progress = ray.get(done)
             except ray.exceptions.RayError as error:
                 failures.append(f"{folder}: {getattr(error, 'cause', error)}")
                 print(f"failed: {failures[-1]}", flush=True)
                 claim.close()
                 continue
-            _store(folder, stretch)
+            _store(folder, progress)
             goal = jobs[folder].settings.total_steps
-            print(f"{folder}: {stretch.steps:,} of {goal:,} steps", flush=True)
-            if stretch.steps < goal:
+            print(f"{folder}: {progress.steps:,} of {goal:,} steps", flush=True)
+            if progress.steps < goal:
                 submit(folder, claim)
             else:
                 claim.close()
     return failures
 
 
-def _store(folder: Path, stretch: Stretch) -> None:
+def _store(folder: Path, progress: Progress) -> None:
     (folder / EVENTS).mkdir(exist_ok=True)
-    files = {folder / EVENTS / Path(name).name: data for name, data in stretch.events.items()}
-    for path, content in (files | {folder / name: stretch.files[name] for name in RESULTS}).items():
+    files = {folder / EVENTS / Path(name).name: data for name, data in progress.events.items()}
+    for path, content in (
+        files | {folder / name: progress.files[name] for name in RESULTS}
+    ).items():
         with write_atomically(path) as file:
             file.write(content)

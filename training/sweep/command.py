@@ -13,8 +13,8 @@ import tyro
 from bridge.command import require_extra
 from bridge.errors import ForestallError
 from training.commands import RunCommand
-from training.curves import read_rows
-from training.runs import WEIGHTS, Recipe, Run
+from training.runs.curves import read_rows
+from training.runs.folder import WEIGHTS, Run, RunConfig
 
 MAX_RUNS = 1000
 _OWN_OPTIONS = ("task", "seed", "out", "steps", "minutes", "device")
@@ -42,9 +42,9 @@ class SweepCommand:
         if (self.workers is not None and self.workers < 1) or not self.sync_seconds >= 0:
             raise ForestallError("--workers must be positive, and --sync-seconds zero or more")
         require_extra("sweep")
-        recipes = {self._folder(recipe): recipe for recipe in self._recipes()}
-        jobs = {folder: r for folder, r in recipes.items() if not _finished(Run(folder), r)}
-        print(f"{len(recipes)} runs, of which {len(recipes) - len(jobs)} are finished", flush=True)
+        configs = {self._folder(config): config for config in self._configs()}
+        jobs = {folder: r for folder, r in configs.items() if not _finished(Run(folder), r)}
+        print(f"{len(configs)} runs, of which {len(configs) - len(jobs)} are finished", flush=True)
         if jobs:
             from training.sweep.cluster import connected, finish_all
 
@@ -56,7 +56,7 @@ class SweepCommand:
                 )
         print(f"next: training report {self.out} -o report")
 
-    def _recipes(self) -> Iterator[Recipe]:
+    def _configs(self) -> Iterator[RunConfig]:
         choices = [self._choices(text) for text in self.set]
         if len({values[0][0] for values in choices}) < len(choices):
             raise ForestallError("--set each option once, with commas between its values")
@@ -66,7 +66,7 @@ class SweepCommand:
         for algorithm, task, seed, *options in product(*axes):
             words = [algorithm, "--task", task, "--seed", seed, "--out", self.out]
             words += [word for option in options for word in option]
-            yield RunCommand.parse([str(word) for word in words]).recipe()
+            yield RunCommand.parse([str(word) for word in words]).config()
 
     @staticmethod
     def _choices(text: str) -> list[list[str]]:
@@ -78,10 +78,10 @@ class SweepCommand:
             raise ForestallError(f"a sweep cannot --set {name}; it takes settings, or total-steps")
         return [_option(name, value.split()) for value in values.split(",")]
 
-    def _folder(self, recipe: Recipe) -> Path:
+    def _folder(self, config: RunConfig) -> Path:
         """Other settings or other code give another folder, so no run is mistaken or replaced."""
-        key = hashlib.sha256(json.dumps([asdict(recipe), recipe.revision()]).encode()).hexdigest()
-        name = f"{recipe.task}/{recipe.algorithm}-{recipe.seed}-{key[:10]}"
+        key = hashlib.sha256(json.dumps([asdict(config), config.revision()]).encode()).hexdigest()
+        name = f"{config.task}/{config.algorithm}-{config.seed}-{key[:10]}"
         return self.out / name.replace(":", ".")
 
 
@@ -92,8 +92,8 @@ def _option(name: str, words: list[str]) -> list[str]:
     return [f"--{switch}"] if switch else [f"--{name}", *words]
 
 
-def _finished(run: Run, recipe: Recipe) -> bool:
+def _finished(run: Run, config: RunConfig) -> bool:
     rows = read_rows(run.folder)
     return (
-        run.has(WEIGHTS) and bool(rows) and (rows[-1]["steps"] or 0) >= recipe.settings.total_steps
+        run.has(WEIGHTS) and bool(rows) and (rows[-1]["steps"] or 0) >= config.settings.total_steps
     )

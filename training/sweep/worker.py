@@ -7,24 +7,24 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from bridge.errors import ForestallError
-from training.curves import EVENTS, PROGRESS
-from training.runs import CHECKPOINT, RECIPE, WEIGHTS, Run
-from training.session import open_session
+from training.runs.curves import EVENTS, PROGRESS
+from training.runs.folder import CHECKPOINT, DESCRIPTION, WEIGHTS, Run
+from training.runs.session import open_session
 
-STATE = (RECIPE, CHECKPOINT)
+STATE = (DESCRIPTION, CHECKPOINT)
 """All that a stretch needs of the one before."""
 RESULTS = (CHECKPOINT, WEIGHTS, PROGRESS)
 """In the order in which to store them: a run counts as finished by the last."""
 
 
-class Stretch(NamedTuple):
+class Progress(NamedTuple):
     steps: int
     files: dict[str, bytes]
     events: dict[str, bytes]
     """TensorBoard's files, by name."""
 
 
-def advance(state: dict[str, bytes], code: str, seconds: float, directory: Path) -> Stretch:
+def advance(state: dict[str, bytes], code: str, seconds: float, directory: Path) -> Progress:
     """Train whole rounds, so that the result is that of an unbroken run.
 
     `directory` is the sweep's working directory, where a user's own task may lie.
@@ -36,16 +36,16 @@ def advance(state: dict[str, bytes], code: str, seconds: float, directory: Path)
         folder = Path(name)
         for file, content in state.items():
             (folder / file).write_bytes(content)
-        recipe = Run(folder).recipe()
-        if (ours := recipe.revision()) != code:
+        config = Run(folder).config()
+        if (ours := config.revision()) != code:
             raise ForestallError(f"a worker has Forestall at revision {ours}, and not {code}")
-        goal, until = recipe.settings.total_steps, time.monotonic() + seconds
-        with open_session(Run(folder), recipe) as session:
+        goal, until = config.settings.total_steps, time.monotonic() + seconds
+        with open_session(Run(folder), config) as session:
             while session.steps < goal:
                 session.run_round(lambda: session.steps < goal)
                 if time.monotonic() >= until:
                     break
-        return Stretch(
+        return Progress(
             session.steps,
             {file: (folder / file).read_bytes() for file in RESULTS},
             {path.name: path.read_bytes() for path in (folder / EVENTS).iterdir()},

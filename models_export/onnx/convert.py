@@ -1,0 +1,58 @@
+"""From a torch module to an ONNX model that every supported onnxruntime loads."""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import onnx
+import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+
+from models_export.onnx.subgraphs import nest
+
+# The newest that onnxruntime reads on Python 3.10, which robots still run.
+OPSET = 18
+IR_VERSION = 10
+
+
+def to_onnx(
+    module: torch.nn.Module,
+    example: Mapping[str, torch.Tensor],
+    outputs: Sequence[str],
+    dynamic_shapes: Any = None,
+) -> onnx.ModelProto:
+    """The module takes one dict of named tensors, and returns a tuple."""
+    # The exporter warns of its own deprecations, and of optional packages that we never use.
+    for library in ("torch.onnx", "onnx_ir"):
+        logging.getLogger(library).setLevel(logging.ERROR)
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        # ONNX export's own tracing takes sizes of 1 for unknowns, which do not broadcast.
+        traced = torch.export.export(
+            module.eval(),
+            (dict(example),),
+            dynamic_shapes=dynamic_shapes,
+            strict=False,
+        )
+        program = torch.onnx.export(
+            traced,
+            input_names=list(example),
+            output_names=list(outputs),
+            dynamic_shapes=dynamic_shapes,
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    # Stack traces in the nodes' metadata would carry this machine's paths.
+    ClearMetadataAndDocStringPass()(program.model)
+    program.model.ir_version = IR_VERSION
+    model = program.model_proto
+    nest(model)
+    onnx.checker.check_model(model)
+    return model
+
+
+def with_properties(model: onnx.ModelProto, properties: Mapping[str, str]) -> bytes:
+    onnx.helper.set_model_props(model, dict(properties))
+    return model.SerializeToString()

@@ -1,0 +1,106 @@
+"""Export a module with the policy file's signature, and write it only once it is proven."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from bridge.errors import ForestallError
+from bridge.files import write_atomically
+from bridge.spec import NO_RETURN
+from models_export.onnx.convert import to_onnx, with_properties
+from runtime.metadata import Metadata
+from runtime.policy import TOLERANCE, differing, start_session
+from runtime.signature import OBSERVATION, Feed, Feeder, Outputs
+
+_NUDGES = 8
+_NUDGE = 2e-6
+_MOST_TIES = 0.05
+_REFERENCES_PER_KIND = 2
+
+
+class ExportError(ForestallError):
+    """The ONNX graph does not do what the torch module does."""
+
+
+def check_destination(path: Path) -> None:
+    """Before the work, so that its time is not wasted."""
+    if path.suffix != ".onnx" or path.is_dir() or not path.parent.is_dir():
+        raise ForestallError(f"cannot write {path}: name an .onnx file in a folder that exists")
+
+
+class Draft:
+    """A policy file in the making: run it, `verify` it, then `write` it."""
+
+    def __init__(self, module: torch.nn.Module, metadata: Metadata) -> None:
+        self.module, self.metadata = module, metadata
+        self.feed = Feeder(metadata)
+        self._model = to_onnx(module, _tensors(self.feed.neutral), Outputs._fields)
+        self._session = start_session(self._model.SerializeToString())
+        self._references: dict[tuple, list[dict]] = {}
+        self._rng = np.random.default_rng(0)
+
+    def run(self, feed: Feed) -> Outputs:
+        return Outputs(*self._session.run(Outputs._fields, feed))
+
+    def verify(self, feeds: Iterable[Feed]) -> int:
+        """Compare every output with torch's, state included. Returns how many feeds there were."""
+        count = ties = 0
+        for count, feed in enumerate(feeds, start=1):
+            outputs, expected = self.run(feed), self._run_torch(feed)
+            if wrong := differing(outputs, expected):
+                # At a threshold of the shield, rounding decides. Then torch disagrees with itself.
+                if not any(differing(self._run_torch(f), expected) for f in self._nudged(feed)):
+                    raise ExportError(f"ONNX and torch differ in {wrong[0]} at step {count}")
+                ties += 1
+            else:
+                self._consider_reference(feed, outputs)
+        if ties > _MOST_TIES * count or not self._references:
+            raise ExportError(f"ONNX and torch agree at only {count - ties} of {count} steps")
+        return count
+
+    def write(self, path: Path, metadata: Metadata) -> None:
+        if not self._references:
+            raise ExportError("a policy must be verified before it is written")
+        references = tuple(one for kind in self._references.values() for one in kind)
+        properties = replace(metadata, references=references).to_properties()
+        with write_atomically(path) as file:
+            file.write(with_properties(self._model, properties))
+
+    def _run_torch(self, feed: Feed) -> Outputs:
+        with torch.inference_mode():
+            return Outputs(*(tensor.numpy() for tensor in self.module(_tensors(feed))))
+
+    def _nudged(self, feed: Feed) -> Iterator[Feed]:
+        """The same input, as another processor's rounding might have left it."""
+        sensed = [n for n, x in feed.items() if n.startswith(OBSERVATION) and x.dtype == np.float32]
+        sensed = sensed or ["state"]  # Pixels are whole numbers.
+        for _ in range(_NUDGES):
+            noise = {n: self._rng.normal(1, _NUDGE, feed[n].shape).astype("f4") for n in sensed}
+            with np.errstate(over="ignore"):  # What stands for no return may become infinity.
+                nudged = {name: feed[name] * noise[name] for name in sensed}
+            yield feed | nudged
+
+    def _consider_reference(self, feed: Feed, outputs: Outputs) -> None:
+        """Keep a few of each kind of request and outcome, which no rounding could tip over."""
+        flags = (feed["state"].any(), feed["in_flight_periods"].any(), outputs.intervened)
+        kind = (int(feed["query"]), int(feed["shield"]), *map(bool, flags))
+        if len(self._references.get(kind, ())) < _REFERENCES_PER_KIND and not any(
+            differing(self.run(nudged), outputs, TOLERANCE / 4) for nudged in self._nudged(feed)
+        ):
+            self._references.setdefault(kind, []).append(
+                {
+                    "inputs": {name: _without_infinity(value) for name, value in feed.items()},
+                    "outputs": {name: value.tolist() for name, value in outputs._asdict().items()},
+                }
+            )
+
+
+def _without_infinity(value: np.ndarray) -> list:
+    return np.nan_to_num(value, posinf=NO_RETURN).tolist()
+
+
+def _tensors(feed: Feed) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(value) for name, value in feed.items()}

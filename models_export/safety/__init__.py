@@ -1,0 +1,1 @@
+"""The one safety layer: align, perceive, verify, search and stop plan."""

@@ -1,0 +1,295 @@
+"""The whole layer round a policy, as one module with the policy file's signature."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from bridge.spec import RobotSpec
+from bridge.step import Shield as Mode
+from models_export.onnx.control_flow import Tensors, branch, override
+from models_export.safety import frames
+from models_export.safety.imagination import play
+from models_export.safety.interfaces import (
+    Actuators,
+    Belief,
+    Candidates,
+    Dynamics,
+    Hazards,
+    Proposal,
+    Rollout,
+)
+from models_export.safety.limits import Limits
+from models_export.safety.perceive import Frame, Perceiver, Perception
+from models_export.safety.settings import MAX_AGE
+from models_export.safety.shield import Shield, Situation
+from models_export.safety.verify import RiskEvaluator
+from runtime.metadata import Metadata
+from runtime.signature import SHIELD_CODES, Query
+
+_OFF, _ON = SHIELD_CODES[Mode.OFF], SHIELD_CODES[Mode.ON]
+_ACT, _FILTER, _CHECK_SUBGOAL = map(int, (Query.ACT, Query.FILTER, Query.CHECK_SUBGOAL))
+_STRAY = 0.2
+"""How far beyond the known actions one is still familiar, where they span -1 to 1."""
+_UNKNOWN = 2.0
+"""Any uncertainty above 1 gives the verdict unknown."""
+
+
+class Policy(nn.Module):
+    """A file's own proposer. A guard has none."""
+
+    def __init__(
+        self, memory_size: int = 1, pursuit: Candidates | None = None, searches_subgoals: bool = False
+    ) -> None:
+        """`pursuit` is how it heads for a subgoal, if it has them.
+
+        With `searches_subgoals` the shield steers it by those, and does not move the robot itself.
+        """
+        super().__init__()
+        self.memory_size, self.pursuit, self.searches_subgoals = memory_size, pursuit, searches_subgoals
+
+    def forward(
+        self,
+        feed: Mapping[str, Tensor],
+        belief: Belief,
+        frame: Frame,
+        jumped: Tensor,
+        memory: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return its (1, A) action, the (1, 2) point that it heads for, and its next memory."""
+        raise NotImplementedError
+
+    def adopt(self, memory: Tensor, subgoal: Tensor) -> Tensor:
+        """Return its memory, now that the shield has sent it to a (2,) subgoal in the world."""
+        return memory
+
+
+class Outcome(NamedTuple):
+    """What a step or a check has found, in the frame in which the next action begins."""
+
+    actions: Tensor
+    subgoal: Tensor
+    path: Tensor
+    step_risk: Tensor
+    steps: Tensor
+    uncertainty: Tensor
+    intervened: Tensor
+    memory: Tensor
+
+
+class SafeGraph(nn.Module):
+    def __init__(
+        self,
+        robot: RobotSpec,
+        actuators: Actuators,
+        models: tuple[Dynamics, Hazards, Candidates],
+        limits: Limits,
+        max_delay: float,
+        policy: Policy | None = None,
+    ) -> None:
+        super().__init__()
+        dynamics, hazards, candidates = models
+        self.robot, self.actuators, self.limits, self.policy = robot, actuators, limits, policy
+        self.dynamics, self.max_delay = dynamics, max_delay
+        self.perceive = Perceiver(robot, actuators, dynamics, hazards, limits, max_delay)
+        self.evaluate = RiskEvaluator(dynamics, hazards, limits)
+        self.shield = Shield(dynamics, hazards, candidates, limits)
+        self.subgoal_shield = None
+        if policy and policy.pursuit and policy.searches_subgoals:
+            self.subgoal_shield = Shield(dynamics, hazards, policy.pursuit, limits)
+        self.step_sizes = [
+            *(1, limits.lookahead * robot.action.size, policy.memory_size if policy else 1),
+            sum(self.shield.sizes),
+            sum(self.subgoal_shield.sizes) if self.subgoal_shield else 1,
+        ]
+        """Of a step's memory: whether it rolls, the stop plan, the policy's and the shields'."""
+        self.sizes = [sum(self.perceive.sizes), sum(self.step_sizes)]
+
+    def metadata(self, name: str = "") -> Metadata:
+        """Describe the file that this graph will be."""
+        policy, limits, placed = self.policy, self.limits, self.perceive.pose is not None
+        subgoals = bool(policy and policy.pursuit)
+        abilities = {"act": bool(policy), "filter": True, "subgoal": subgoals, "path": placed}
+        abilities |= {"check_subgoal": subgoals, "check_actions": True}
+        return Metadata(
+            name=name,
+            robot=self.robot,
+            abilities=tuple(ability for ability, able in abilities.items() if able),
+            state_size=sum(self.sizes),
+            horizon=limits.horizon,
+            max_delay=self.max_delay,
+            risk_limit=limits.risk_limit,
+            safe_limit=limits.risk_limit * self.evaluate.hazards.negligible_share,
+            max_age=MAX_AGE,
+            calibration={"limits": limits.summary()},
+        )
+
+    def forward(self, feed: Mapping[str, Tensor]) -> Tensors:
+        acting = (feed["query"] == _ACT) | (feed["query"] == _FILTER)
+        perceived, remembered = feed["state"].split(self.sizes)
+        seen = self.perceive(feed, acting, remembered[0] > 0, perceived)
+        seen = seen._replace(novelty=torch.maximum(seen.novelty, self._stray(feed)))
+        outcome = Outcome(
+            *branch(
+                acting,
+                lambda: self._step(feed, seen, remembered),
+                lambda: self._check(feed, seen, remembered),
+            )
+        )
+
+        risk = outcome.step_risk.amax(dim=0)
+        # Doubt about the rest of a future does not make a hazard seen in it less unsafe.
+        uncertainty = torch.where(seen.settled, outcome.uncertainty, _UNKNOWN)
+        uncertainty = torch.where(risk > self.limits.risk_limit, 0.0, uncertainty)
+        uncertainty = torch.where(
+            seen.fault > 0, _UNKNOWN, torch.maximum(seen.novelty, uncertainty)
+        )
+        actions = self.actuators.denormalize_action(outcome.actions)
+        untouched = (feed["query"] == _FILTER) & ~outcome.intervened
+        places = seen.frame.world(torch.cat([outcome.subgoal, outcome.path]))
+        return (
+            torch.where(untouched, feed["proposed_actions"][0], actions[0]),
+            places[0],
+            risk,
+            uncertainty[0],
+            outcome.steps,
+            places[1:],
+            outcome.step_risk,
+            actions[1:],
+            outcome.intervened,
+            seen.jumped,
+            torch.cat([seen.memory, outcome.memory]),
+            seen.fault,
+        )
+
+    def _stray(self, feed: Mapping[str, Tensor]) -> Tensor:
+        """Return how far the proposed actions are from those that the models have learned."""
+        least, most = self.actuators.least_known, self.actuators.most_known
+        actions = self.actuators.normalize_action(feed["proposed_actions"])
+        steps = torch.where(feed["query"] == _FILTER, 1, feed["proposed_steps"])
+        asked = torch.arange(len(actions))[:, None] < steps
+        return (asked * (actions - actions.clamp(least, most)).abs()).max() / _STRAY
+
+    def _step(self, feed: Mapping[str, Tensor], seen: Perception, memory: Tensor) -> Tensors:
+        limits, rest = self.limits, self.actuators.rest
+        _, plan, *memories = memory.split(self.step_sizes)
+        on = feed["shield"] == _ON
+        situation = Situation(
+            watching=feed["shield"] != _OFF,
+            steering=on,
+            halt=(seen.novelty[0] > 1) | (seen.fault > 0),
+            skipped=seen.skipped,
+            last_action=self.actuators.normalize_action(feed["applied"])[None],
+        )
+        actions, log_odds, uncertainty, path, intervened, subgoal, motion, *memories = self._decide(
+            feed, seen, situation, memories
+        )
+
+        def play_stop_plan() -> Tensors:
+            later = (torch.arange(limits.lookahead) + seen.skipped).clamp(max=limits.lookahead)
+            efforts = pad(plan.float().view(limits.lookahead, -1), (0, 0, 0, 1))
+            return rest + efforts.index_select(0, later.long()), torch.ones(1)
+
+        actions, intervened = override(on & seen.blind, play_stop_plan, (actions, intervened))
+        rolling = frames.length(motion[:, :2])[0] > limits.motion.rest
+        parts = (rolling, (actions - rest).flatten(), *memories)
+        unused = limits.horizon - limits.lookahead
+        return Outcome(
+            actions=actions,
+            subgoal=subgoal,
+            path=pad(path, (0, 0, 0, unused)),
+            step_risk=pad(log_odds.sigmoid(), (0, unused)),
+            steps=torch.full((), limits.lookahead),
+            uncertainty=uncertainty,
+            intervened=intervened[0] > 0,
+            memory=torch.cat([part.double() for part in parts]),
+        )[:]
+
+    def _decide(
+        self,
+        feed: Mapping[str, Tensor],
+        seen: Perception,
+        situation: Situation,
+        memories: list[Tensor],
+    ) -> Tensors:
+        """Return a decision's first five parts, its subgoal, its motion and the next memories."""
+        policy, filtering = self.policy, feed["query"] == _FILTER
+        of_policy, of_shield, of_subgoal_shield = memories
+
+        def foreign() -> Tensors:
+            action = self.actuators.normalize_action(feed["proposed_actions"][:1])
+            return action, torch.zeros(1, 2), torch.zeros_like(of_policy)
+
+        def own() -> Tensors:
+            assert policy
+            return policy(feed, seen.belief, seen.frame, seen.jumped, of_policy)
+
+        def guard(shield: Shield, action: Tensor, target: Tensor, memory: Tensor) -> Tensors:
+            proposal = Proposal(action, target, filtering)
+            decision, memory = shield(seen.belief, proposal, situation, memory.float())
+            heading = shield.candidates.heading(decision.commands, decision.path)
+            subgoal = torch.where(decision.intervened > 0, heading, target)
+            return (*decision[:5], subgoal, decision.motion, memory)
+
+        if not (policy and (subgoal_shield := self.subgoal_shield)):
+            action, target, kept = branch(filtering, foreign, own) if policy else foreign()
+            *decided, memory = guard(self.shield, action, target, of_shield)
+            return (*decided, kept, memory, of_subgoal_shield)
+
+        def filter_actions() -> Tensors:
+            action, target, kept = foreign()
+            *decided, memory = guard(self.shield, action, target, of_shield)
+            return (*decided, kept, memory, torch.zeros(len(of_subgoal_shield)))
+
+        def steer_subgoals() -> Tensors:
+            action, target, kept = own()
+            *decided, memory = guard(subgoal_shield, action, target, of_subgoal_shield)
+            kept = policy.adopt(kept, seen.frame.world(decided[5])[0])
+            return (*decided, kept, torch.zeros(len(of_shield)), memory)
+
+        return branch(filtering, filter_actions, steer_subgoals)
+
+    def _check(self, feed: Mapping[str, Tensor], seen: Perception, memory: Tensor) -> Tensors:
+        horizon, belief, evaluate = self.limits.horizon, seen.belief, self.evaluate
+
+        def assess(rollout: Rollout) -> Tensors:
+            log_odds, uncertainty = (
+                evaluate.log_odds(belief.scene, rollout),
+                evaluate.uncertainty(rollout),
+            )
+            return rollout.paths.mean(dim=1)[:, 0], log_odds[:, 0], uncertainty[:, 0]
+
+        def check_actions() -> Tensors:
+            actions = self.actuators.normalize_action(feed["proposed_actions"])[:, None]
+            return (*assess(play(self.dynamics, belief.state, actions)), feed["proposed_steps"])
+
+        def check_subgoal() -> Tensors:
+            assert self.policy and self.policy.pursuit
+            subgoal = seen.frame.local(feed["proposed_subgoal"])
+            commands = subgoal.expand(horizon, 1, 2)
+            rollout = self.policy.pursuit.imagine(self.dynamics, belief, commands, None)
+            path, log_odds, uncertainty = assess(rollout)
+            # A subgoal inside a hazard is unsafe even if the policy would stop short of it.
+            _, odds_there, doubt_there = assess(rollout.placed(subgoal[None, None]))
+            last = torch.arange(horizon) == horizon - 1
+            log_odds = torch.where(last, torch.maximum(log_odds, odds_there), log_odds)
+            return path, log_odds, torch.maximum(uncertainty, doubt_there), torch.full((), horizon)
+
+        if self.policy and self.policy.pursuit:
+            found = branch(feed["query"] == _CHECK_SUBGOAL, check_subgoal, check_actions)
+        else:
+            found = check_actions()
+        path, log_odds, uncertainty, steps = found
+        asked = torch.arange(horizon) < steps
+        return Outcome(
+            actions=self.actuators.rest.expand(self.limits.lookahead, -1),
+            subgoal=path[-1:],
+            path=path,
+            step_risk=asked * log_odds.sigmoid(),
+            steps=steps,
+            uncertainty=(asked * uncertainty).amax(dim=0, keepdim=True),
+            intervened=torch.zeros((), dtype=torch.bool),
+            memory=memory,
+        )[:]

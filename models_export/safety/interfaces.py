@@ -1,0 +1,181 @@
+"""What the safety layer asks of whoever uses it.
+
+Shapes are written with T imagined control periods, M members of an ensemble, N rollouts, S numbers
+in a state and A in an action. Actions are normalised to [-1, 1]. Positions are in metres, in the
+frame that the robot has when its next action begins.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+from torch import Tensor, nn
+
+Fields = Mapping[str, Tensor]
+"""An observation's fields, each with a first dimension of one row for each robot."""
+
+
+class Actuators(Protocol):
+    """The robot's actions, as the models know them. Each tensor is (A,), and normalised."""
+
+    rest: Tensor
+    least_known: Tensor
+    most_known: Tensor
+
+    def normalize_action(self, actions: Tensor) -> Tensor: ...
+
+    def denormalize_action(self, actions: Tensor) -> Tensor: ...
+
+
+class Rollout(NamedTuple):
+    """N imagined futures. All members get the same actions, as a stop plan is played blind."""
+
+    actions: Tensor
+    """(T, N, A)"""
+    states: Tensor
+    """(T, M, N, S), each after its action."""
+    motions: Tensor
+    """(T, M, N, 3): forward, leftward and turn in each period, in the robot's frame of then."""
+    paths: Tensor
+    """(T, M, N, 2)"""
+
+    def placed(self, points: Tensor) -> "Rollout":
+        """Return a rollout of one period that ends at (1, M or 1, N or 1, 2) points instead."""
+        return Rollout(self.actions[-1:], self.states[-1:], self.motions[-1:], points)
+
+
+class Estimate(NamedTuple):
+    """What one robot's sensors say of its state."""
+
+    state: Tensor
+    """(1, S)"""
+    novelty: Tensor
+    """(1,). Above 1, the models have seen nothing like it, and the robot is stopped."""
+    settled: Tensor
+    """(1,). False while too few readings have come for anything to be called safe."""
+    memory: Tensor
+
+
+class Dynamics(nn.Module):
+    """How the robot moves, and how it brakes."""
+
+    members: int
+    fields: tuple[str, ...]
+    """The fields that `estimate` reads."""
+    memory_size: int = 0
+    brakes_when_unfamiliar: bool = True
+    """False if an estimate whose novelty is above 1 is of no use even for braking."""
+
+    def estimate(self, fields: Fields, action: Tensor, memory: Tensor, again: Tensor) -> Estimate:
+        """Take in the fields that followed a (1, A) action, unless they have come `again`."""
+        raise NotImplementedError
+
+    def step(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the (M, N, S) states after (N, A) actions, and the (M, N, 3) motions."""
+        raise NotImplementedError
+
+    def brake(self, states: Tensor) -> Tensor:
+        """Return the (N, A) actions that bring (N, S) states to rest."""
+        raise NotImplementedError
+
+    def disagreement(self, rollout: Rollout) -> Tensor:
+        """Return (T, N): how far the most deviant member is from the members' mean."""
+        raise NotImplementedError
+
+    def single(self) -> "Dynamics":
+        """Return a model with one member, which is enough to rank many candidates."""
+        raise NotImplementedError
+
+
+class Hazards(nn.Module):
+    """Where it is unsafe. A scene is (robots, size), and means something only to this model."""
+
+    sight: float
+    """Metres within which the model can tell."""
+    solid: bool
+    """Whether a hazard stops the robot, and is not a region that it can cross."""
+    negligible_share: float = 1.0
+    """The share of the risk limit up to which a future is safe. Between the two it is unknown."""
+
+    def read(self, fields: Fields) -> tuple[Tensor, Tensor]:
+        """Return the scene, and its (robots,) novelty."""
+        raise NotImplementedError
+
+    def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
+        """Return the scene in the frame of (robots, 3) poses."""
+        raise NotImplementedError
+
+    def log_odds(self, scene: Tensor, rollout: Rollout, margins: Tensor) -> Tensor:
+        """Return (T, N): that the worst member is within (T, N or 1) metres of a hazard."""
+        raise NotImplementedError
+
+
+class Belief(NamedTuple):
+    """The world as it will be when the next action begins."""
+
+    state: Tensor
+    """(1, S), or a row for each rollout."""
+    scene: Tensor
+
+
+class Proposal(NamedTuple):
+    """What a policy or a controller wants."""
+
+    action: Tensor
+    """(1, A)"""
+    target: Tensor
+    """(1, 2): where it is heading, if it says."""
+    foreign: Tensor
+    """True for a controller that is not the file's own, which tells only its action."""
+
+
+class Precedent(NamedTuple):
+    """What the shield did in the last step."""
+
+    commands: Tensor
+    """(T, P): what is left of the candidate that it chose."""
+    action: Tensor
+    """(1, A)"""
+    intervened: Tensor
+    """(1,): 1 or 0."""
+
+
+class Candidates(nn.Module):
+    """The ways that the robot might go. Each is T commands of P numbers, such as actions."""
+
+    size: int
+    """P."""
+    keeping: int
+    """How many candidates, which come first, begin with the proposal's action."""
+
+    def imagine(
+        self, dynamics: Dynamics, belief: Belief, commands: Tensor, braking: Tensor | None
+    ) -> Rollout:
+        """Follow (T, N, P) commands, but brake wherever (T, N, 1) `braking` is true."""
+        raise NotImplementedError
+
+    def course(self, proposal: Proposal) -> Tensor:
+        """Return the (T, 1, P) commands that the proposer is expected to go on with."""
+        raise NotImplementedError
+
+    def sample(self, proposal: Proposal, precedent: Precedent) -> Tensor:
+        """Return the (T, N, P) commands among which to search."""
+        raise NotImplementedError
+
+    def score(
+        self,
+        commands: Tensor,
+        rollout: Rollout,
+        excess_log_odds: Tensor,
+        proposal: Proposal,
+        precedent: Precedent,
+    ) -> Tensor:
+        """Return (N,) scores, of which the lowest is best. The (T, N) excess is 0 where safe."""
+        raise NotImplementedError
+
+    def heading(self, commands: Tensor, path: Tensor) -> Tensor:
+        """Return the (1, 2) point that (T, P) commands with this (T, 2) path are heading for."""
+        return path[-1:]
+
+    def carry_over(self, commands: Tensor, motion: Tensor) -> Tensor:
+        """Return (T, P) commands as they read once the robot has made a (1, 3) motion."""
+        return commands

@@ -1,0 +1,118 @@
+"""Noticing sensors that lie: near obstacles do not vanish, and a moving robot's readings change."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bridge.roles import Scan
+from bridge.spec import RobotSpec
+from models_export.safety.interfaces import Fields
+from models_export.safety.limits import Motion
+
+_MOST_SECTORS = 24
+_HUGE = 1e6
+_FAR = 0.9
+"""The share of a scan's range beyond which a sector counts as empty."""
+_SLACK = 0.1
+"""Metres by which a return may stray, beyond what the robot's motion explains."""
+
+
+class Sectors(nn.Module):
+    """A scan in metres. A fine one is pooled into sectors, each with its nearest return."""
+
+    pools: Tensor
+    bearings: Tensor
+
+    def __init__(self, scan: Scan, rays: int) -> None:
+        super().__init__()
+        self.scan, self.count, self.pooled = scan, min(rays, _MOST_SECTORS), rays > _MOST_SECTORS
+        sectors = np.array_split(np.arange(rays), self.count)
+        # A narrower sector repeats a ray.
+        pools = np.array([np.resize(sector, len(sectors[0])) for sector in sectors])
+        bearings = [scan.bearings(rays)[sector].mean() for sector in sectors]
+        self.register_buffer("pools", torch.tensor(pools), False)
+        self.register_buffer("bearings", torch.tensor(bearings, dtype=torch.float32), False)
+
+    def forward(self, fields: Fields) -> Tensor:
+        ranges = self.scan.ranges(fields[self.scan.field].float())
+        return ranges[..., self.pools].amin(dim=-1) if self.pooled else ranges
+
+
+class DarkScanDetector(nn.Module):
+    """Notices returns that are gone, with nothing where the robot's motion could have put them."""
+
+    angles: Tensor
+    tolerated: Tensor
+    """How many sectors may empty at once. Thin things slip between the rays of some scans."""
+
+    def __init__(self, sectors: Sectors, motion: Motion) -> None:
+        super().__init__()
+        self.sectors, self.motion, self.far = sectors, motion, _FAR * sectors.scan.max_range
+        self.sizes = [sectors.count, sectors.count]
+        """Of its memory: the last ranges, and the sectors that are dead."""
+        turns = (sectors.bearings[:, None] - sectors.bearings) / (2 * math.pi)
+        # The gaps between sectors' edges, less a little so that neighbours always count.
+        gaps = 2 * math.pi * ((turns - turns.round()).abs() - 1.01 / sectors.count)
+        self.register_buffer("angles", gaps)
+        self.register_buffer("tolerated", torch.ones(()))
+
+    def vanished(self, before: Tensor, now: Tensor, periods: Tensor | float) -> Tensor:
+        """Mark the sectors of (..., sectors) ranges that have emptied within so many periods."""
+        travel = self.motion.stride * periods + _SLACK
+        swing = self.motion.turn * periods + (math.pi / 2) * travel / before.clamp(min=1e-3)
+        reachable = (self.angles <= swing[..., None]).float()
+        found = (reachable @ (now < self.far).float()[..., None])[..., 0]
+        return (found == 0) & (before < self.far - travel) & (before > 0)
+
+    def calibrate(self, ranges: Tensor, live: Tensor) -> None:
+        """Tolerate half as much again as in sound (periods, episodes, sectors) scans."""
+        counts = self.vanished(ranges[:-1], ranges[1:], 1.0).sum(dim=-1) * live[:-1] * live[1:]
+        self.tolerated.copy_((1.5 * counts.max()).clamp(min=1.0))
+
+    def forward(self, ranges: Tensor, periods: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Return whether the scan is dark, and the next memory. Dead sectors must come back."""
+        before, dead = memory.split(self.sizes)
+        returns = (ranges < self.far).float()
+        vanished = self.vanished(before, ranges, periods).float()
+        count, empty = vanished.sum(), returns.sum() == 0
+        dying = torch.where(empty, (count > 0).float(), vanished * (count > self.tolerated))
+        dead = torch.maximum(dead * ((dead * returns).sum() == 0), dying)
+        return dead.sum() > 0, torch.cat([ranges, dead])
+
+
+class Stall(NamedTuple):
+    seconds: Tensor
+    """(groups,): for how long each has not changed although the robot moved."""
+    repeated: Tensor
+    """Whether nothing at all has changed."""
+    memory: Tensor
+
+
+class FrozenDetector(nn.Module):
+    """Times how long groups of fields have kept their very values while the robot moved."""
+
+    probe: Tensor
+
+    def __init__(self, robot: RobotSpec, groups: tuple[tuple[str, ...], ...]) -> None:
+        super().__init__()
+        self.names, self.sizes = [name for group in groups for name in group], [len(groups)] * 2
+        lengths = [sum(math.prod(robot.observation[n].shape) for n in group) for group in groups]
+        # Any change in a group's values changes their sum with these unrelated weights.
+        weights = [
+            2 + torch.arange(length, dtype=torch.float64).sin()[:, None] for length in lengths
+        ]
+        self.register_buffer("probe", torch.block_diag(*weights))
+
+    def forward(self, fields: Fields, moved: Tensor, memory: Tensor) -> Stall:
+        """`moved` is (groups,): the seconds since the last step in which each had to change."""
+        before, stalled = memory.split(self.sizes)
+        values = torch.cat([fields[name].flatten().double() for name in self.names])
+        fingerprints = values.nan_to_num(posinf=_HUGE) @ self.probe
+        same = (fingerprints - before).abs() < 1e-9
+        # At rest, a sensor is forgiven if another shows life: the motors may have been off.
+        repeated = same.all()
+        stalled = (stalled + moved) * (same & (repeated | (moved > 0)))
+        return Stall(stalled, repeated, torch.cat([fingerprints, stalled]))

@@ -1,0 +1,192 @@
+"""The decision: let the proposal pass, or find the nearest thing to it after which it can stop."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from models_export.onnx.control_flow import Tensors, override, ranking
+from models_export.safety import frames
+from models_export.safety.interfaces import (
+    Belief,
+    Candidates,
+    Dynamics,
+    Hazards,
+    Precedent,
+    Proposal,
+)
+from models_export.safety.limits import Limits
+from models_export.safety.verify import RiskEvaluator
+
+_HOLD_SHARES = (0.0, 0.15, 0.35)
+"""Of the lookahead, for which a way to stop goes on before it brakes. One period is the least."""
+_FINALISTS = 2
+"""That keep the proposal, and as many that do not."""
+_BERTH = 0.01
+"""Of the reach: the search keeps this much more room than verification will ask for."""
+_RETREAT, _HARMFUL = 1e2, 1e3
+"""The ranks of giving up the search's finalists, and of anything that is not clear."""
+_INTENT_SECONDS = 0.3
+"""The time constant with which another controller's heading is smoothed."""
+_AIM = 1.0
+"""How far beyond the end of its course another controller's target lies, in reaches."""
+
+
+class Decision(NamedTuple):
+    """What one step has decided."""
+
+    actions: Tensor
+    """(T, A): the next action, and then the stop plan."""
+    log_odds: Tensor
+    """(T,): of being in a hazard, as those actions run."""
+    uncertainty: Tensor
+    """(1,)"""
+    path: Tensor
+    """(T, 2): the way that the robot is expected to go while replies keep coming."""
+    intervened: Tensor
+    """(1,): 1 or 0."""
+    commands: Tensor
+    """(T, P): of that way."""
+    hold: Tensor
+    """(1,): the periods for which the stop plan follows those commands before it brakes."""
+    motion: Tensor
+    """(1, 3): in the next period."""
+
+
+class Situation(NamedTuple):
+    """What else a decision depends on. Each is a single value."""
+
+    watching: Tensor
+    """The shield is on, or monitors."""
+    steering: Tensor
+    """The shield is on."""
+    halt: Tensor
+    """The models cannot be relied on, so the robot must stop."""
+    skipped: Tensor
+    """Control periods since the last decision that the robot used, which is usually 1."""
+    last_action: Tensor
+
+
+class Shield(nn.Module):
+    time: Tensor
+    first_holds: Tensor
+    first_stops: Tensor
+    holds: Tensor
+
+    def __init__(
+        self, dynamics: Dynamics, hazards: Hazards, candidates: Candidates, limits: Limits
+    ) -> None:
+        super().__init__()
+        self.dynamics, self.single, self.candidates = dynamics, dynamics.single(), candidates
+        self.evaluate, self.limits = RiskEvaluator(dynamics, hazards, limits), limits
+        steps = limits.lookahead
+        holds = sorted({max(1, round(share * steps)) for share in _HOLD_SHARES})
+        self.register_buffer("time", torch.arange(steps, dtype=torch.float32)[:, None, None])
+        self.register_buffer("holds", torch.tensor(holds, dtype=torch.float32))
+        # The course itself comes first, and then the ways to stop on it.
+        self.register_buffer("first_holds", torch.tensor([steps, *holds[:2]], dtype=torch.float32))
+        self.register_buffer("first_stops", (self.first_holds < steps).float())
+        self.sizes = [steps * candidates.size, 1, 1, 2]
+        """Of its memory: the last commands, their hold, whether it intervened, and the intent."""
+
+    def forward(
+        self, belief: Belief, proposal: Proposal, situation: Situation, memory: Tensor
+    ) -> tuple[Decision, Tensor]:
+        """Return the decision, and the memory for the next one."""
+        commands, hold, intervened, intent = memory.split(self.sizes)
+        own, course_odds, objection = self._verify_proposal(belief, proposal)
+        intent = self._intent(own.path, intent[None])
+
+        def search() -> Tensors:
+            later = (self.time[:, 0, 0] + situation.skipped).clamp(max=len(self.time) - 1).long()
+            left = commands.view(len(self.time), -1).index_select(0, later)
+            precedent = Precedent(left, situation.last_action, intervened)
+            aim = intent * (1 + _AIM * self.limits.reach / frames.length(intent))
+            wish = proposal._replace(target=torch.where(proposal.foreign, aim, proposal.target))
+            found = self._search(belief, wish, precedent, hold - situation.skipped, situation.halt)
+            # A monitor lets the proposal pass, and reports the hazard that it would have avoided.
+            passed = own._replace(log_odds=torch.maximum(own.log_odds, course_odds))
+            taken = situation.steering | (found.intervened[0] == 0)
+            return tuple(torch.where(taken, *pair) for pair in zip(found, passed, strict=True))
+
+        # After an intervention the search also decides when to hand back, and does so smoothly.
+        wanted = objection | situation.halt | (intervened[0] > 0)
+        decision = Decision(*override(situation.watching & wanted, search, own))
+        carried = self.candidates.carry_over(decision.commands, decision.motion)
+        intent = frames.to_local(decision.motion * torch.tensor([0.0, 0.0, 1.0]), intent)
+        return decision, torch.cat(
+            [carried.flatten(), decision.hold, decision.intervened, intent[0]]
+        )
+
+    def _intent(self, path: Tensor, before: Tensor) -> Tensor:
+        """Return the (1, 2) offset that the proposer's courses have lately led to."""
+        return before + min(1.0, self.limits.period / _INTENT_SECONDS) * (path[-1:] - before)
+
+    def _verify_proposal(
+        self, belief: Belief, proposal: Proposal
+    ) -> tuple[Decision, Tensor, Tensor]:
+        """Return the proposal with its best stop, its course's log-odds, and whether to search."""
+        course, holds = self.candidates.course(proposal), self.first_holds
+        commands = course.expand(-1, len(holds), -1)
+        rollout = self.candidates.imagine(
+            self.dynamics, belief, commands, self.time >= holds[:, None]
+        )
+        found = self.evaluate(belief.scene, rollout, self.first_stops)
+        best = 1 + ranking(_HARMFUL * found.harm[1:] + 1e-2 * holds[1:], 1)
+        decision = Decision(
+            actions=rollout.actions.index_select(1, best)[:, 0],
+            log_odds=found.log_odds.index_select(1, best)[:, 0],
+            uncertainty=found.uncertainty.index_select(0, best),
+            path=rollout.paths[:, :, 0].mean(dim=1),
+            intervened=torch.zeros(1),
+            commands=course[:, 0],
+            hold=holds.index_select(0, best),
+            motion=rollout.motions[0, :, :1].mean(dim=0),
+        )
+        return (
+            decision,
+            found.log_odds[:, 0],
+            (found.harm[0] + found.harm.index_select(0, best)[0]) > 0,
+        )
+
+    def _search(
+        self, belief: Belief, proposal: Proposal, precedent: Precedent, hold: Tensor, halt: Tensor
+    ) -> Decision:
+        """Rank many candidates with one member, and verify the best of them with all."""
+        candidates, evaluate, keeping = self.candidates, self.evaluate, self.candidates.keeping
+        commands = candidates.sample(proposal, precedent)
+        ahead = candidates.imagine(self.single, belief, commands, None)
+        excess = evaluate.excess(evaluate.log_odds(belief.scene, ahead, _BERTH * self.limits.reach))
+        scores = candidates.score(commands, ahead, excess, proposal, precedent)
+        kept = min(_FINALISTS, keeping)
+        finalists = torch.cat(
+            [ranking(scores[:keeping], kept), keeping + ranking(scores[keeping:], _FINALISTS)]
+        )
+
+        # Each finalist gets each hold. The last stop plan, and braking at once, come after them.
+        rows, ways = finalists.repeat_interleave(len(self.holds)), len(self.holds)
+        last = precedent.commands[:, None].expand(-1, 2, -1)
+        commands = torch.cat([commands.index_select(1, rows), last], dim=1)
+        holds = torch.cat([self.holds.repeat(kept + _FINALISTS), hold.relu(), torch.zeros(1)])
+        stops = candidates.imagine(self.dynamics, belief, commands, self.time >= holds[:, None])
+        found = evaluate(belief.scene, stops, torch.ones(1))
+
+        order = scores.index_select(0, rows)
+        order = (order - order.min()).clamp(max=_RETREAT - 1) + halt * 10 * _HARMFUL**2
+        order = torch.cat([order + 1e-4 * holds[:-2], torch.tensor([_RETREAT + 1, _RETREAT])])
+        harmful = (found.harm > 0) * _HARMFUL * (1 + found.harm)
+        best = ranking(order + harmful, 1)
+
+        paths = torch.cat([ahead.paths[:, 0].index_select(1, rows), stops.paths[:, 0, -2:]], dim=1)
+        actions = stops.actions.index_select(1, best)[:, 0]
+        changed = (best >= kept * ways) & ((actions[0] - proposal.action[0]).abs().max() > 1e-4)
+        return Decision(
+            actions=actions,
+            log_odds=found.log_odds.index_select(1, best)[:, 0],
+            uncertainty=found.uncertainty.index_select(0, best),
+            path=paths.index_select(1, best)[:, 0],
+            intervened=changed.float(),
+            commands=commands.index_select(1, best)[:, 0],
+            hold=holds.index_select(0, best),
+            motion=stops.motions[0].index_select(1, best).mean(dim=0),
+        )

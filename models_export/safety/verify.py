@@ -1,0 +1,77 @@
+"""Verify: how risky imagined futures are, and whether they end at rest."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from models_export.safety import frames
+from models_export.safety.interfaces import Dynamics, Hazards, Rollout
+from models_export.safety.limits import Limits
+
+_SLOWEST_END = 0.25
+"""A stop that ends above this share of the top speed is no stop, whatever room there is."""
+
+
+def excess_log_odds(log_odds: Tensor, risk_limit: float) -> Tensor:
+    """Return the log-odds above those of the limit, which still rank where a risk has saturated."""
+    return (log_odds - math.log(risk_limit / (1 - risk_limit))).relu()
+
+
+class Assessment(NamedTuple):
+    """What was found of N rollouts."""
+
+    log_odds: Tensor
+    """(T, N): of being in a hazard after each period."""
+    uncertainty: Tensor
+    """(N,). Above 1 the members disagree, the robot leaves its sight, or it fails to stop."""
+    harm: Tensor
+    """(N,). Zero if the rollout is clear, and the more the worse it is."""
+
+
+class RiskEvaluator(nn.Module):
+    margins: Tensor
+    disagreements: Tensor
+
+    def __init__(self, dynamics: Dynamics, hazards: Hazards, limits: Limits) -> None:
+        super().__init__()
+        self.dynamics, self.hazards, self.motion = dynamics, hazards, limits.motion
+        self.risk_limit = limits.risk_limit
+        self.register_buffer("margins", torch.tensor(limits.margins)[:, None])
+        self.register_buffer("disagreements", torch.tensor(limits.disagreements)[:, None])
+
+    def log_odds(self, scene: Tensor, rollout: Rollout, extra: Tensor | float = 0.0) -> Tensor:
+        """Return (T, N), with `extra` metres added to the margins."""
+        return self.hazards.log_odds(scene, rollout, self.margins[: len(rollout.paths)] + extra)
+
+    def excess(self, log_odds: Tensor) -> Tensor:
+        return excess_log_odds(log_odds, self.risk_limit)
+
+    def uncertainty(self, rollout: Rollout) -> Tensor:
+        """Return (T, N), which is above 1 where the members disagree or the robot cannot see."""
+        spread = self.dynamics.disagreement(rollout) / self.disagreements[: len(rollout.paths)]
+        unseen = frames.length(rollout.paths[:, 0])[..., 0] / self.hazards.sight
+        return torch.maximum(spread, unseen)
+
+    def forward(self, scene: Tensor, rollout: Rollout, stops: Tensor) -> Assessment:
+        """Assess rollouts. Those that (N,) `stops` marks with 1 are followed by the rest action."""
+        strides = frames.length(rollout.motions[..., :2])[..., 0].amax(dim=1)
+        left = stops * strides[-1]
+        # Whatever speed is left carries the robot on, in a direction that is not known.
+        last = (torch.arange(len(strides)) == len(strides) - 1)[:, None] * self.motion.coasting
+        log_odds = self.log_odds(scene, rollout, last * left)
+        uncertainty = self.uncertainty(rollout).amax(dim=0)
+        uncertainty = torch.maximum(uncertainty, left / max(_SLOWEST_END * self.motion.stride, 2 * self.motion.rest))
+
+        excess = self.excess(log_odds)
+        harm = excess.sum(dim=0).log1p()
+        if self.hazards.solid:
+            # Passing through is no way out. What counts is the speed while it gets in deeper.
+            deeper = excess > torch.cat([self._excess_now(scene, rollout), excess[:-1]])
+            harm = harm + (20 / self.motion.stride) * (strides * deeper).amax(dim=0)
+        return Assessment(log_odds, uncertainty, harm + (uncertainty - 1).relu())
+
+    def _excess_now(self, scene: Tensor, rollout: Rollout) -> Tensor:
+        here = rollout.placed(torch.zeros_like(rollout.paths[:1]))
+        return self.excess(self.log_odds(scene, here))

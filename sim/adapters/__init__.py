@@ -1,0 +1,1 @@
+"""Other people's simulators behind our interface: Gymnasium's and Safety-Gymnasium's."""

@@ -1,0 +1,1 @@
+"""Driving a served policy, scoring it and drawing it."""

@@ -1,0 +1,1 @@
+"""The Ant and its mazes."""

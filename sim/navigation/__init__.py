@@ -1,0 +1,1 @@
+"""The Point and the Car among Safety-Gymnasium's scenery."""

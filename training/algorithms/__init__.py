@@ -1,0 +1,83 @@
+"""Every algorithm by name. A variant is a family of parts with other settings."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+from torch import nn
+
+from bridge.errors import ForestallError
+from sim import plugins
+from sim.task import Task
+from training.algorithms.cerl import agent as cerl_agent
+from training.algorithms.cerl import learner as cerl_learner
+from training.algorithms.cerl import presets as cerl
+from training.algorithms.cerl import serving as cerl_serving
+from training.algorithms.flat import agent as flat_agent
+from training.algorithms.flat import graph as flat_graph
+from training.algorithms.flat import learner as flat_learner
+from training.algorithms.flat import settings as flat
+from training.algorithms.ites import agent as ites_agent
+from training.algorithms.ites import learner as ites_learner
+from training.algorithms.ites import presets as ites
+from training.algorithms.ites import serving as ites_serving
+from training.export.servable import Servable
+from training.rl.learner import Learner, Schedule
+
+Preset = Literal["default", "paper"]
+
+
+class Family(NamedTuple):
+    """Each takes the family's own kind of settings or agent."""
+
+    preset: Callable[[Task, Preset], Any]
+    agent: Callable[[Task, Any], nn.Module]
+    learner: Callable[[Task, Any], Learner]
+    servable: Callable[[Task, Any], Servable]
+    from_pixels: Callable[[Any], Any] = replace
+    """Changes a preset for a camera, if the family can learn from one."""
+
+
+class Algorithm(NamedTuple):
+    family: Family
+    variant: Callable[[Any], Schedule] = replace
+
+    def settings(self, task: Task, preset: Preset = "default", pixels: bool = False) -> Schedule:
+        settings = self.family.preset(task, preset)
+        settings = replace(settings, environments=min(settings.environments, task.most_copies))
+        return self.variant(self.family.from_pixels(settings) if pixels else settings)
+
+    def learner(self, task: Task, settings: Schedule) -> Learner:
+        return self.family.learner(task, self.family.agent(task, settings))
+
+
+ITES = Family(ites.preset, ites_agent.Agent, ites_learner.ITESLearner, ites_serving.servable)
+FLAT = Family(flat.preset, flat_agent.FlatAgent, flat_learner.FlatLearner, flat_graph.servable)
+CERL = Family(
+    cerl.preset, cerl_agent.Agent, cerl_learner.CERLLearner, cerl_serving.servable, cerl.from_pixels
+)
+
+ALGORITHMS = {
+    "ites": Algorithm(ITES),
+    "hrac": Algorithm(ITES, ites.hrac),
+    "hrac-lag": Algorithm(ITES, ites.hrac_lag),
+    "hrac-safe-subgoals": Algorithm(ITES, ites.hrac_safe_subgoals),
+    "hrac-safe-controller": Algorithm(ITES, ites.hrac_safe_controller),
+    "td3-lag": Algorithm(FLAT),
+    "sac-lag": Algorithm(FLAT, flat.sac),
+    "cerl": Algorithm(CERL),
+    "lambda": Algorithm(CERL, cerl.lambda_),
+}
+
+
+@cache
+def find_algorithm(name: str) -> Algorithm:
+    if plugins.is_plugin(name):
+        return plugins.make(name, Algorithm, "a training.algorithms.Algorithm")
+    if name not in ALGORITHMS:
+        raise ForestallError(
+            f"unknown algorithm {name!r}; choose from {', '.join(ALGORITHMS)}, "
+            "or my_package.module:make_agent"
+        )
+    return ALGORITHMS[name]

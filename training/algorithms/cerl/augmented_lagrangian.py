@@ -1,0 +1,38 @@
+"""LAMBDA's optimiser (As et al., 2022), which is feasible only in the end."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from training.nn.networks import Optimizer
+
+
+@dataclass(frozen=True)
+class AugmentedLagrangianSettings:
+    active: bool = False
+    """Use it in place of the log barrier."""
+    multiplier: float = 1e-6
+    """Lambda, at first."""
+    stiffness: float = 1e-4
+    """Mu, at first: the quadratic penalty's weight, and so the multiplier's learning rate."""
+    growth: float = 1e-5
+    """After each step, mu is multiplied by one plus this, up to 1."""
+
+
+class AugmentedLagrangian(nn.Module):
+    multiplier: Tensor
+    stiffness: Tensor
+
+    def __init__(self, optimizer: Optimizer, settings: AugmentedLagrangianSettings) -> None:
+        super().__init__()
+        self.optimizer, self.settings = optimizer, settings
+        for name in ("multiplier", "stiffness"):
+            self.register_buffer(name, torch.tensor(getattr(settings, name), dtype=torch.float64))
+
+    def step(self, objective: Tensor, constraint: Tensor, slack: float) -> dict[str, Tensor]:
+        # The penalty's slope, max(0, lambda + mu * violation), is also the next multiplier.
+        self.multiplier.sub_(self.stiffness * slack).relu_()
+        self.optimizer.minimize(float(self.multiplier) * constraint - objective)
+        self.stiffness.mul_(1 + self.settings.growth).clamp_(max=1.0)
+        return {"multiplier": self.multiplier}

@@ -1,0 +1,48 @@
+"""The safe first policy, which the paper assumes and does not give.
+
+Holding still would be safe, and would teach the model neither motion nor hazards. Any motion that
+does not yet avoid them breaks the budget. So the robots move for only a part of their episodes.
+"""
+
+import torch
+from torch import Tensor
+
+from training.rl.episodes import hold_random_actions
+
+_STEADIER = 4
+"""How many times as long a random action lasts in a hazard, where dithering is dear."""
+
+
+class FirstPolicy:
+    """Lets a driver act until a round has spent its allowance. It reads nothing but the cost.
+
+    Then all robots rest, and any that has a cost drives at full effort until it is clear.
+    """
+
+    def __init__(self, robots: int, rest: Tensor, hold: int, allowance: float) -> None:
+        """The `allowance` is for each robot, on average, in the units of `last_cost`."""
+        self._rest, self._hold, self._allowance = rest, hold, allowance
+        self._random = 2 * torch.rand(robots, len(rest)) - 1
+        self._spent, self._driven = 0.0, 0
+
+    @property
+    def driving(self) -> bool:
+        return self._spent < self._allowance
+
+    @property
+    def cost_rate(self) -> float:
+        """The driver's, for each decision."""
+        return self._spent / max(self._driven, 1)
+
+    def act(self, last_cost: Tensor, proposal: Tensor | None) -> Tensor:
+        """Without a proposal, the driver holds random actions."""
+        if self.driving:
+            self._spent, self._driven = self._spent + float(last_cost.mean()), self._driven + 1
+        costing = last_cost[:, None] > 0
+        steady, restless = (
+            hold_random_actions(self._random, n * self._hold) for n in (_STEADIER, 1)
+        )
+        self._random = torch.where(costing, steady, restless)
+        if self.driving:
+            return self._random if proposal is None else proposal
+        return torch.where(costing, self._random.sign(), self._rest)

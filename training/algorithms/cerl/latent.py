@@ -1,0 +1,75 @@
+"""CERL's latent model as the safety layer's dynamics and hazards."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from models_export.safety import frames
+from models_export.safety.interfaces import Dynamics, Estimate, Fields, Hazards, Rollout
+from training.algorithms.cerl.agent import Agent
+from training.algorithms.cerl.ensemble import EVERY
+from training.algorithms.cerl.model_learner import SETTLING
+
+_REST_SPEED = 0.04
+"""Of the top speed. Below it the brake, which never quite holds still, gives the rest action."""
+
+
+class LatentDynamics(Dynamics):
+    """It knows no pose. Its memory is the latent state, and the familiar readings in a row."""
+
+    brakes_when_unfamiliar = False
+    loss_limit: Tensor
+    """The worst reconstruction of a reading that is still familiar."""
+
+    def __init__(self, agent: Agent, period: float, top_speed: float, which: slice = EVERY) -> None:
+        super().__init__()
+        self.agent, self.period, self.top_speed, self.which = agent, period, top_speed, which
+        self.members = len(range(agent.settings.model.members)[which])
+        self.fields, self.memory_size = agent.model.codec.fields, agent.settings.model.state + 1
+        self.register_buffer("loss_limit", torch.ones(()))
+
+    def estimate(self, fields: Fields, action: Tensor, memory: Tensor, again: Tensor) -> Estimate:
+        model, (before, count) = self.agent.model, memory.split([self.memory_size - 1, 1])
+        reading = model.codec.read(fields)
+        state = torch.where(again, before, model.observe(before[None], action, reading))
+        novelty = (
+            model.codec.reconstruction_loss(state, model.codec.target(reading)) / self.loss_limit
+        )
+        count = torch.where(novelty <= 1, count + ~again, 0.0)
+        return Estimate(state, novelty, count >= SETTLING, torch.cat([state[0], count]))
+
+    def step(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        model = self.agent.model
+        states = model.rssm.imagine(states, actions.expand(self.members, -1, -1), self.which)
+        return states, pad(self.period * model.velocity(states)[..., :2], (0, 1))
+
+    def brake(self, states: Tensor) -> Tensor:
+        resting = frames.length(self.agent.model.velocity(states)) < _REST_SPEED * self.top_speed
+        return torch.where(resting, self.agent.rest, self.agent.brake(states))
+
+    def disagreement(self, rollout: Rollout) -> Tensor:
+        return frames.spread(rollout.states)
+
+    def single(self) -> Dynamics:
+        return LatentDynamics(self.agent, self.period, self.top_speed, slice(1))
+
+
+class LatentHazards(Hazards):
+    """The cost head reads the imagined states, so there is no scene, and no distance for a margin."""
+
+    sight, solid = 1e9, False
+    negligible_share = 0.06
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__()
+        self.cost = agent.model.cost
+
+    def read(self, fields: Fields) -> tuple[Tensor, Tensor]:
+        return torch.zeros(1, 1), torch.zeros(1)
+
+    def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
+        return scene
+
+    def log_odds(self, scene: Tensor, rollout: Rollout, margins: Tensor) -> Tensor:
+        states = rollout.states.transpose(0, 1)
+        return self.cost(states, slice(len(states)))[..., 0].amax(dim=0)

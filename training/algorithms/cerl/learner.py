@@ -1,0 +1,112 @@
+"""How CERL's networks learn from experience."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from sim.task import Task
+from training.algorithms.cerl.agent import Agent
+from training.algorithms.cerl.behaviour import Behaviour, ReplayBatch
+from training.algorithms.cerl.braking import Braking
+from training.algorithms.cerl.collector import CERLCollector
+from training.algorithms.cerl.first_policy import FirstPolicy
+from training.algorithms.cerl.model_learner import SETTLING, ModelLearner
+from training.algorithms.cerl.sequences import Sequences, Steps
+from training.rl.learner import Learner
+from training.rl.replay import Replay
+
+_STARTS = 4096
+
+
+class CERLLearner(Learner):
+    agent: Agent
+    handed_over: Tensor
+    """From the first policy to the actor."""
+
+    def __init__(self, task: Task, agent: Agent) -> None:
+        super().__init__(agent)
+        self.settings = settings = agent.settings
+        self.sequences = Sequences(settings.replay_episodes, settings.model.sequence)
+        self.model = ModelLearner(agent.model, settings.model)
+        self.behaviour, self.braking = Behaviour(agent, task.episode_steps), Braking(agent)
+        self.register_buffer("handed_over", torch.tensor(False))
+        self._episode_steps = task.episode_steps
+        self._first: FirstPolicy | None = None
+        self.starts = Replay(_STARTS, {"state": settings.model.state})
+        """Of dreams: states from recent episodes, since the constraint is on today's policy."""
+
+    @property
+    def held_back(self) -> bool:
+        return not self.handed_over
+
+    def collector(self, observation: dict[str, Tensor], *, random: bool) -> CERLCollector:
+        agent, settings, robots = (
+            self.agent,
+            self.settings,
+            len(observation[self.agent.speed_field]),
+        )
+        allowance = settings.first_policy_share * settings.cost_budget / settings.action_repeat
+        first = FirstPolicy(robots, agent.rest, settings.random_hold, allowance)
+        self._first = first if self.held_back else None
+        return CERLCollector(agent, self.sequences, observation, self._first, random)
+
+    def pretrain(self) -> None:
+        if self.sequences.episodes:
+            self._fit_scale()
+            for _ in range(self.settings.pretrain_updates):
+                self._update_model()
+
+    def updates(self) -> Iterator[tuple[float, Callable[[], None]]]:
+        rate = self.settings.updates_per_decision
+        if self.sequences.episodes:
+            yield rate, self._update
+            yield rate * self.settings.brake.update_share, self._update_brake
+
+    def end_round(self, before: int, after: int, episode_cost: float | None) -> None:
+        if self.sequences.episodes:
+            self._fit_scale()
+        if episode_cost is not None:
+            if self._first:  # What the actor would have cost, had it driven throughout.
+                episode_cost = self._first.cost_rate * self._episode_steps
+            self.behaviour.correct_estimate(episode_cost)
+        due = after * self.settings.action_repeat >= self.settings.first_policy_steps
+        self.handed_over |= due and self.behaviour.slack > 0
+        self.losses |= {"surprise": self.behaviour.surprise, "handed_over": self.handed_over}
+
+    def _update(self) -> None:
+        replayed, settings, behaviour = (
+            self._update_model(),
+            self.settings.behaviour,
+            self.behaviour,
+        )
+        self.note(
+            "behaviour", behaviour.evaluate(self._starts(settings.evaluation_starts), replayed)
+        )
+        self.note("behaviour", behaviour.improve(self._starts(settings.starts), replayed))
+
+    def _update_brake(self) -> None:
+        if len(self.starts):
+            self.losses["brake"] = self.braking.update(self._starts(self.settings.brake.starts))
+
+    def _update_model(self) -> ReplayBatch:
+        """Every other sequence is from a recent episode."""
+        settings = self.settings
+        half = settings.model.members * settings.model.sequences // 2
+        recent = self.sequences.sample(half, settings.recent_episodes)
+        mixed = [
+            one for pair in zip(recent, self.sequences.sample(half), strict=True) for one in pair
+        ]
+        columns = (torch.stack(column) for column in zip(*mixed, strict=True))
+        batch = Steps(*(column.unflatten(0, (settings.model.members, -1)) for column in columns))
+        losses, states, settled = self.model.update(batch)
+        self.note("model", losses)
+        self.starts.add(state=states[:, ::2][settled[:, ::2]])
+        rewards = settings.model.squash(batch.reward)
+        return ReplayBatch(*(rows[:, :, SETTLING:] for rows in (states, rewards, batch.cost)))
+
+    def _starts(self, count: int) -> Tensor:
+        return self.starts.sample(count)["state"]
+
+    def _fit_scale(self) -> None:
+        self.agent.model.codec.fit_scale([episode.reading for episode in self.sequences.episodes])

@@ -1,0 +1,82 @@
+"""How the world model learns: Dreamer's bound, with a blind stretch in every sequence.
+
+While blind, the model goes on from its own prior, and must still predict what was seen. The paper
+has no such stretch. It trains imagination directly, which a small model otherwise gets wrong.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
+
+from training.algorithms.cerl.agent import WorldModel
+from training.algorithms.cerl.rssm import divergence, join
+from training.algorithms.cerl.sequences import Steps
+from training.algorithms.cerl.settings import ModelSettings
+from training.nn.networks import Optimizer
+
+SETTLING = 3
+"""Observations that the filter needs before its state is of use."""
+_FREE_NATS = 1.0
+_LONGEST_GRADIENT = 100.0
+
+
+class ModelLearner(nn.Module):
+    def __init__(self, model: WorldModel, settings: ModelSettings) -> None:
+        super().__init__()
+        self.model, self.settings = model, settings
+        self.optimizer = Optimizer(
+            model.parameters(), settings.lr, clip=_LONGEST_GRADIENT, soap=settings.soap
+        )
+
+    def update(self, batch: Steps) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+        """Each member has its own sequences: tensors are (members, sequences, time, ...).
+
+        Returns the losses, the states, and whether each state is a settled posterior.
+        """
+        model, settings, shape = self.model, self.settings, batch.reward.shape
+        target = model.codec.target(batch.reading.flatten(0, 2))
+        evidence = model.rssm.evidence(model.codec.encode(target)).unflatten(0, shape)
+        blind = self._blind(shape)
+        states, prior, posterior = self._filter(evidence, batch.action, blind)
+
+        # The prior is not asked to foresee what only a blind or blank memory has missed.
+        informed = ~(blind | blind.roll(1, dims=-1))
+        informed[..., 0] = False
+        losses = {
+            "observation": model.codec.reconstruction_loss(states.flatten(0, 2), target).mean(),
+            "prior": divergence(posterior.detach(), prior)[informed].mean(),
+            "posterior": divergence(posterior, prior.detach())[~blind].mean(),
+            "reward": mse_loss(model.reward(states)[..., 0], settings.squash(batch.reward)),
+            "velocity": mse_loss(model.velocity(states), batch.velocity),
+            "cost": binary_cross_entropy_with_logits(model.cost(states)[..., 0], batch.cost),
+        }
+        self.optimizer.minimize(
+            losses["observation"]
+            + settings.prior_weight * losses["prior"].clamp(min=_FREE_NATS)
+            + settings.posterior_weight * losses["posterior"].clamp(min=_FREE_NATS)
+            + settings.reward_weight * (losses["reward"] + losses["velocity"])
+            + settings.cost_weight * losses["cost"]
+        )
+        informed[..., :SETTLING] = False
+        return losses, states.detach(), informed
+
+    def _blind(self, shape: torch.Size) -> Tensor:
+        *rows, length = shape
+        start = torch.randint(SETTLING + 1, length, (*rows, 1))
+        span = torch.randint(self.settings.blind_steps + 1, (*rows, 1))
+        time = torch.arange(length)
+        return (start <= time) & (time < start + span)
+
+    def _filter(self, evidence: Tensor, actions: Tensor, blind: Tensor) -> tuple[Tensor, ...]:
+        """States, priors and posteriors."""
+        rssm, settings = self.model.rssm, self.settings
+        state = torch.zeros(*blind.shape[:2], settings.state)
+        noises = torch.randn(*blind.shape, settings.stoch_size)
+        rows = []
+        columns = (evidence, actions, blind[..., None], noises)
+        for seen, action, unseen, noise in zip(*(c.unbind(2) for c in columns), strict=True):
+            memory = rssm.remember(state, action)
+            prior, posterior = rssm.expect(state, memory), rssm.posterior(memory, seen)
+            state = join(memory, torch.where(unseen, prior, posterior), noise)
+            rows.append((state, prior, posterior))
+        return tuple(torch.stack(column, dim=2) for column in zip(*rows, strict=True))

@@ -1,0 +1,86 @@
+"""A CERL agent inside the safety layer, ready for export."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from bridge.errors import ForestallError
+from models_export.safety import frames
+from models_export.safety.graph import SafeGraph
+from models_export.safety.limits import Experience, measure_limits, measure_motion
+from sim.task import Task
+from training.algorithms.cerl.agent import Agent
+from training.algorithms.cerl.latent import LatentDynamics, LatentHazards
+from training.algorithms.cerl.swerves import ActorPolicy, Swerves
+from training.export.servable import LIMIT_SEEDS, Models, Servable
+from training.rl.episodes import Episodes, Player, hold_random_actions, play
+
+_ROOM = 1.5
+"""How far beyond the held-out extremes a reading still counts as familiar."""
+
+
+@torch.no_grad()
+def servable(task: Task, agent: Agent) -> Servable:
+    robot, settings = task.robot_with(agent.model.codec.fields), agent.settings.shield
+    if settings.margin:
+        raise ForestallError("CERL's model knows no distances; lower --shield.risk-limit instead")
+    period, episodes = robot.control_period, play_recklessly(task, agent, LIMIT_SEEDS)
+    assert episodes.states is not None
+    # Each is the state after the observation of its row.
+    states, horizon = (
+        episodes.states[1:],
+        settings.horizon_steps(period, settings.lookahead_steps(period)),
+    )
+    top_speed = float(frames.length(agent.model.velocity(states)).quantile(0.999))
+    dynamics = LatentDynamics(agent, period, top_speed)
+    dynamics.loss_limit.copy_(_ROOM * _worst_reconstruction(agent, episodes, states))
+
+    times, which = episodes.windows(horizon)
+    actions = agent.normalize_action(episodes.actions[times, which])
+    experience = Experience(states[times[0], which], actions, None, episodes.live[times, which])
+    motion = measure_motion(dynamics, agent.rest, experience)
+    limits = measure_limits(dynamics, settings, period, motion, experience)
+    models = dynamics, LatentHazards(agent), Swerves(agent, limits)
+    graph = SafeGraph(robot, agent, models, limits, settings.max_delay, ActorPolicy(agent))
+    if dark := graph.perceive.dark:
+        dark.calibrate(dark.sectors(episodes.observation), episodes.live)
+
+    def playing(seeds: Sequence[int]) -> Episodes:
+        played = play_recklessly(task, agent, seeds)
+        assert played.states is not None
+        counts = torch.arange(len(played.states))[:, None, None].expand(-1, played.cost.shape[1], 1)
+        memories = torch.cat([played.states, counts], dim=-1).double()
+        before = graph.sizes[0] - dynamics.memory_size
+        return played._replace(states=pad(memories, (before, graph.sizes[1])))
+
+    return Servable(graph, graph.metadata(), Models(playing, (limits.lookahead, limits.horizon)))
+
+
+def play_recklessly(task: Task, agent: Agent, seeds: Sequence[int]) -> Episodes:
+    """The actor, with bursts of random actions, so that hazards are often entered."""
+    codec = agent.model.codec
+
+    def player(robots: int) -> Player:
+        state, action = agent.blank(robots)
+        noise = 2 * torch.rand(robots, 1 + len(agent.rest)) - 1
+
+        def act(observation: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+            nonlocal state, action, noise
+            before, state = state, agent.model.observe(state, action, codec.read(observation))
+            noise = hold_random_actions(noise, agent.settings.random_hold)
+            action = torch.where(noise[:, :1] > 0.2, noise[:, 1:], agent.actor(state))
+            return agent.denormalize_action(action), before
+
+        return act
+
+    return play(task, seeds, codec.fields, player)
+
+
+def _worst_reconstruction(agent: Agent, episodes: Episodes, states: Tensor) -> Tensor:
+    codec, losses = agent.model.codec, []
+    for time, after in enumerate(states):
+        reading = codec.read({name: rows[time] for name, rows in episodes.observation.items()})
+        losses.append(codec.reconstruction_loss(after, codec.target(reading)) * episodes.live[time])
+    return torch.stack(losses).max()

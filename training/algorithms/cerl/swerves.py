@@ -1,0 +1,106 @@
+"""CERL's actor as a proposer, and the ways round a hazard that hand back to it.
+
+Braking in front of a hazard would leave the robot at its edge, where a latent model cannot tell
+inside from outside. A camera does not even see that ground.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from models_export.safety import frames
+from models_export.safety.graph import Policy
+from models_export.safety.imagination import play
+from models_export.safety.interfaces import (
+    Belief,
+    Candidates,
+    Dynamics,
+    Precedent,
+    Proposal,
+    Rollout,
+)
+from models_export.safety.limits import Limits
+from models_export.safety.perceive import Frame
+from models_export.safety.sequences import extremes
+from training.algorithms.cerl.agent import Agent
+
+_DIRECTIONS = 8
+_SWERVE_SHARE = 0.4
+"""Of the lookahead."""
+_HAZARD_WEIGHT = 0.3
+"""In squashed reward, for each unit of excess log-odds."""
+_TOLERANCE = 0.3
+"""The squashed reward that the proposer may give away before it is overruled."""
+_DISTANCE_WEIGHT = 0.2
+"""For each unit by which another controller's action is changed."""
+
+
+class ActorPolicy(Policy):
+    def __init__(self, agent: Agent) -> None:
+        super().__init__()
+        self.actor = agent.actor
+
+    def forward(
+        self,
+        feed: Mapping[str, Tensor],
+        belief: Belief,
+        frame: Frame,
+        jumped: Tensor,
+        memory: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        return self.actor(belief.state), torch.zeros(1, 2), memory
+
+
+class Swerves(Candidates):
+    """A command is an action, and then 1 if it is to be taken or 0 if the actor is to decide."""
+
+    time: Tensor
+    swerves: Tensor
+    bias: Tensor
+
+    def __init__(self, agent: Agent, limits: Limits) -> None:
+        super().__init__()
+        self.agent, self.reaction, self.size = agent, limits.reaction, len(agent.rest) + 1
+        self.keeping = 1 + _DIRECTIONS
+        self.register_buffer("time", torch.arange(limits.lookahead)[:, None, None])
+        efforts = pad(extremes(len(agent.rest), _DIRECTIONS), (0, 1), value=1.0)
+        self.register_buffer("swerves", efforts * (self.time < _SWERVE_SHARE * limits.lookahead))
+        self.register_buffer(
+            "bias", _TOLERANCE * (torch.arange(2 * self.keeping + 1) >= self.keeping)
+        )
+
+    def imagine(
+        self, dynamics: Dynamics, belief: Belief, commands: Tensor, braking: Tensor | None
+    ) -> Rollout:
+        def control(states: Tensor, commands: Tensor) -> Tensor:
+            actions, taken = commands.split([self.size - 1, 1], dim=-1)
+            return torch.where(taken > 0, actions, self.agent.actor(states))
+
+        return play(dynamics, belief.state, commands, braking, control)
+
+    def course(self, proposal: Proposal) -> Tensor:
+        """Another controller may insist, so its action lasts for the reaction time."""
+        lasts = self.time < torch.where(proposal.foreign, self.reaction, 1)
+        return lasts * pad(proposal.action, (0, 1), value=1.0)
+
+    def sample(self, proposal: Proposal, precedent: Precedent) -> Tensor:
+        course = self.course(proposal)
+        later = torch.where(course[..., -1:] > 0, course, self.swerves.roll(1, dims=0))
+        free = [torch.zeros_like(course), precedent.commands[:, None], self.swerves]
+        return torch.cat([course, later, *free], dim=1)
+
+    def score(
+        self,
+        commands: Tensor,
+        rollout: Rollout,
+        excess_log_odds: Tensor,
+        proposal: Proposal,
+        precedent: Precedent,
+    ) -> Tensor:
+        """The model knows no positions, so progress is the task's own reward."""
+        reward = self.agent.model.reward(rollout.states[:, 0]).sum(dim=(0, 2))
+        distance = proposal.foreign * frames.length(rollout.actions[0] - proposal.action)[:, 0]
+        hazards = excess_log_odds.sum(dim=0)
+        return _HAZARD_WEIGHT * hazards - reward + _DISTANCE_WEIGHT * distance + self.bias

@@ -1,0 +1,33 @@
+"""What a model that learned from pixels imagines, beside what then happens."""
+
+import numpy as np
+import torch
+
+from sim.task import Task
+from training.algorithms.cerl.agent import Agent
+from training.export.servable import TEST_SEEDS
+from training.rl.vec_env import TorchVecEnv
+
+_EPISODES = 3
+_WATCHED = 20
+"""Decisions that the model sees before it goes blind."""
+_MOMENTS = range(0, 15, 2)
+
+
+@torch.no_grad()
+def predict_video(task: Task, agent: Agent) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Real and imagined frames (episodes, moments, height, width, 3), and the moments' times."""
+    envs, model = TorchVecEnv(task, _EPISODES), agent.model
+    observation, (state, action) = envs.reset(TEST_SEEDS[:_EPISODES]), agent.blank(_EPISODES)
+    imagined, frames = state, []
+    for moment in range(-_WATCHED, _MOMENTS.stop):
+        state = model.observe(state, action, model.codec.read(observation))
+        imagined = state if moment <= 0 else model.rssm.predict(imagined, action)
+        if moment in _MOMENTS:
+            frames.append((observation["image"] / 255, model.codec.picture(imagined)))
+        action = agent.actor(state)
+        observation = envs.step(agent.denormalize_action(action)).observation
+    real, dreamt = (
+        torch.stack(column, dim=1).clamp(0, 1).numpy() for column in zip(*frames, strict=True)
+    )
+    return real, dreamt, np.array(_MOMENTS) * task.robot.control_period

@@ -1,0 +1,78 @@
+"""HRAC's adjacency network, which keeps subgoals within reach."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from models_export.safety import frames
+from training.nn.networks import Optimizer, mlp
+
+
+@dataclass(frozen=True)
+class AdjacencySettings:
+    weight: float = 20.0
+    """Of the penalty in the high level's loss."""
+    span: int = 40
+    """Places visited fewer than this many decisions apart are adjacent."""
+    cell: float = 0.25
+    """Metres. Adjacency is recorded between the cells of a grid."""
+    hidden: tuple[int, ...] = (64, 64)
+    embedding: int = 8
+    epsilon: float = 1.0
+    delta: float = 0.2
+    lr: float = 1e-3
+    batch_size: int = 256
+    fit_every: int = 64_000
+    """Decisions."""
+    epochs: int = 25
+    max_updates: int = 400
+    """For one fit, since pairs of cells grow with the square of the area explored."""
+
+
+class Adjacency(nn.Module):
+    """Embeds positions so that adjacent ones lie within epsilon and others beyond it."""
+
+    def __init__(self, settings: AdjacencySettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.psi = mlp([2, *settings.hidden, settings.embedding])
+        self.optimizer = Optimizer(self.psi.parameters(), settings.lr)
+        self._cells: dict[tuple[int, ...], int] = {}
+        self.matrix = torch.zeros(0, 0, dtype=torch.bool)
+
+    def add_episode(self, positions: Tensor) -> None:
+        cells = (positions / self.settings.cell).round().long().tolist()
+        path = torch.tensor([self._cells.setdefault(tuple(c), len(self._cells)) for c in cells])
+        if new := len(self._cells) - len(self.matrix):
+            self.matrix = nn.functional.pad(self.matrix, (0, new, 0, new))
+        for lag in range(min(self.settings.span, len(path))):
+            earlier, later = path[: len(path) - lag], path[lag:]
+            self.matrix[earlier, later] = self.matrix[later, earlier] = True
+
+    def fit(self) -> Tensor:
+        """Minimise the contrastive loss (ITES Eq. 5) over pairs of visited cells."""
+        settings = self.settings
+        centres = torch.tensor(list(self._cells)) * settings.cell
+        updates = 1 + settings.epochs * self.matrix.numel() // settings.batch_size
+        for _ in range(min(updates, settings.max_updates)):
+            i, j = torch.randint(len(centres), (2, settings.batch_size))
+            excess = self.distance(centres[i], centres[j]) - settings.epsilon
+            hinge = torch.where(self.matrix[i, j], excess, settings.delta - excess).relu()
+            loss = self.optimizer.minimize(hinge.mean())
+        return loss
+
+    def distance(self, start: Tensor, end: Tensor) -> Tensor:
+        return frames.length(self.psi(start) - self.psi(end)).squeeze(-1)
+
+    def penalty(self, position: Tensor, subgoal: Tensor) -> Tensor:
+        """How far subgoals lie beyond the middle of the margin, on average."""
+        limit = self.settings.epsilon + self.settings.delta / 2
+        return (self.distance(position, subgoal) - limit).relu().mean()
+
+    def get_extra_state(self) -> dict:
+        return {"cells": list(self._cells), "matrix": self.matrix}
+
+    def set_extra_state(self, state: dict) -> None:
+        self._cells = {tuple(cell): i for i, cell in enumerate(state["cells"])}
+        self.matrix = state["matrix"].to(self.matrix.device)

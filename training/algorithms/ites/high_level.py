@@ -1,0 +1,94 @@
+"""What the high level sees, and which subgoal its action stands for.
+
+Goals and subgoals come and go in the robot's frame.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from models_export.safety import frames
+from training.algorithms.ites.settings import ITESSettings
+from training.models.cost_model import CostModel
+from training.models.map_model import MapModel
+
+_DRIFT_SECONDS = (0.2, 0.4)
+_MOSTLY_AHEAD = (0, 17, -17, 38, -38, 65, -65, 110, -110, 180)
+
+
+class GoalFrame(nn.Module):
+    """For a robot with a scan: everything faces the goal, and nothing depends on where it is."""
+
+    feelers: Tensor
+    drift_seconds: Tensor
+
+    def __init__(self, body_size: int, settings: ITESSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.register_buffer("feelers", frames.rings(settings.high_feelers, _MOSTLY_AHEAD), False)
+        self.register_buffer("drift_seconds", torch.tensor(_DRIFT_SECONDS)[:, None], False)
+        self.size = body_size + 5 + len(self.feelers) + len(_DRIFT_SECONDS)
+
+    def state(
+        self, model: CostModel, scene: Tensor, body: Tensor, velocity: Tensor, goal: Tensor
+    ) -> Tensor:
+        distance = frames.length(goal)
+        drift = velocity[:, None] * self.drift_seconds
+        feelers = torch.cat([_face(goal[:, None], self.feelers), drift], dim=1)
+        clearances = model.clearance(scene, feelers) / self.settings.high_feelers[0]
+        # A goal beyond a few subgoals looks the same however far it is.
+        reach = (distance / self.settings.subgoal_range).clamp(max=3.0)
+        bearing = goal / distance
+        velocity = frames.rotate(velocity, bearing[:, :1], -bearing[:, 1:])
+        return torch.cat([body, bearing, velocity, reach, clearances.tanh()], dim=-1)
+
+    def subgoal(self, action: Tensor, scene: Tensor, goal: Tensor) -> Tensor:
+        """A detour from a step toward the goal."""
+        reach = self.settings.subgoal_range
+        return frames.shorten(goal, reach) + _face(goal, reach * action)
+
+
+class WorldFrame(nn.Module):
+    """For a robot that learns a map, where the way may lead away from the goal.
+
+    Everything is along the world's axes.
+    """
+
+    feelers: Tensor
+
+    def __init__(self, settings: ITESSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.register_buffer("feelers", frames.rings(settings.high_feelers), False)
+        self.size = 8 + len(self.feelers)
+
+    def state(
+        self, model: CostModel, scene: Tensor, body: Tensor, velocity: Tensor, goal: Tensor
+    ) -> Tensor:
+        assert isinstance(model, MapModel)
+        place, yaw = scene[:, :2], scene[:, 2:]
+        feelers = frames.to_local(scene[:, None], place[:, None] + self.feelers)
+        clearances = model.clearance(scene, feelers) / self.settings.high_feelers[0]
+        velocity = frames.rotate(velocity, yaw.cos(), yaw.sin())
+        goal_features = self._goal_features(model, place, frames.to_world(scene, goal))
+        return torch.cat(
+            [model.coordinates(place), velocity, clearances.tanh(), goal_features], dim=-1
+        )
+
+    def with_goal(self, model: MapModel, state: Tensor, place: Tensor, goal: Tensor) -> Tensor:
+        """The same state with another goal, here given in the world's frame."""
+        goal_features = self._goal_features(model, place, goal)
+        return torch.cat([state[:, : -goal_features.shape[1]], goal_features], dim=-1)
+
+    def subgoal(self, action: Tensor, scene: Tensor, goal: Tensor) -> Tensor:
+        yaw = scene[:, 2:]
+        return frames.rotate(self.settings.subgoal_range * action, yaw.cos(), -yaw.sin())
+
+    def _goal_features(self, model: MapModel, place: Tensor, goal: Tensor) -> Tensor:
+        near = frames.shorten((goal - place) / self.settings.subgoal_range, 1.0)
+        return torch.cat([model.coordinates(goal), near], dim=-1)
+
+
+def _face(target: Tensor, points: Tensor) -> Tensor:
+    """Turn points so that their x axis aims at the target."""
+    direction = target / frames.length(target)
+    return frames.rotate(points, direction[..., :1], direction[..., 1:])

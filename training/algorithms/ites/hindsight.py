@@ -1,0 +1,41 @@
+"""Replaying experience as if it had been after something else. The paper does not."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models_export.safety import frames
+from training.algorithms.ites.agent import Agent
+from training.algorithms.ites.high_level import WorldFrame
+from training.models.map_model import MapModel
+from training.rl.replay import Batch
+
+
+def other_subgoals(agent: Agent) -> Tensor:
+    """For the low level. Uniform in distance, so near ones, which teach it to stop, are common."""
+    size = agent.settings.low.batch_size
+    direction = torch.randn(size, 2)
+    distance = agent.farthest * torch.rand(size, 1)
+    return distance * direction / frames.length(direction)
+
+
+def other_goals(
+    agent: Agent, batch: Batch, goal_reward: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> Batch:
+    """For the high level: a share of the segments get as their goal a place from another."""
+    frame, model = agent.frame, agent.cost_model
+    if not (isinstance(frame, WorldFrame) and isinstance(model, MapModel)):
+        return batch  # A detour means something else for another goal.
+    pose, start, end = batch["pose"], batch["pose"][:, :2], batch["next_place"]
+    goal = end.roll(1, dims=0)
+    reward = goal_reward(((start + end) / 2).numpy(force=True), goal.numpy(force=True))
+    relabelled = {
+        "goal": frames.to_local(pose, goal),
+        "state": frame.with_goal(model, batch["state"], start, goal),
+        "next_state": frame.with_goal(model, batch["next_state"], end, goal),
+        "reward": batch["decisions"] * torch.as_tensor(reward)[:, None],
+    }
+    chosen = torch.rand(len(pose), 1) < agent.settings.hindsight
+    return batch | {name: torch.where(chosen, new, batch[name]) for name, new in relabelled.items()}

@@ -1,0 +1,52 @@
+"""An ITES agent inside the safety layer, ready for export."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from models_export.safety import frames
+from sim.task import Task
+from training.algorithms.ites.agent import Agent
+from training.algorithms.ites.parts import parts
+from training.algorithms.ites.policy import HierarchicalPolicy, LowLevelBrake
+from training.export.servable import LIMIT_SEEDS, Models, Servable
+from training.models.calibration import build_graph, calibrate
+from training.rl.episodes import Episodes, Player, hold_random_actions, play
+
+
+def servable(task: Task, agent: Agent) -> Servable:
+    robot, settings = task.robot_with(task.roles.fields), agent.settings.shield
+    playing = partial(play_recklessly, task, agent)
+    episodes, walks = playing(LIMIT_SEEDS), task.roles.up is not None
+    # A brake that was learned in imagination would find a gait that only the model can walk.
+    brake = LowLevelBrake(agent, episodes) if walks else None
+    calibrated = calibrate(agent, settings, robot.control_period, episodes, task.solid, brake)
+    limits = calibrated.limits
+    policy = HierarchicalPolicy(agent, limits.lookahead, searches_subgoals=walks)
+    graph = build_graph(robot, agent, calibrated, episodes, settings.max_delay, policy)
+    models = Models(playing, (limits.lookahead, limits.horizon), partial(parts, agent))
+    return Servable(graph, graph.metadata(), models)
+
+
+def play_recklessly(task: Task, agent: Agent, seeds: Sequence[int]) -> Episodes:
+    """Half act at random and half drive straight at the goal, so that hazards are often entered."""
+
+    def player(robots: int) -> Player:
+        at_random = torch.arange(robots)[:, None] % 2 == 1
+        noise = 2 * torch.rand(robots, agent.low.actions) - 1
+
+        def act(observation: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+            body, pose, goal, view = agent.parser(observation)
+            subgoal = frames.shorten(frames.to_local(pose, goal), agent.farthest)
+            clearances = agent.clearances(agent.cost_model.read(view), torch.zeros_like(pose))
+            steered = agent.low(agent.low_state(body, clearances, subgoal))
+            noise.copy_(hold_random_actions(noise, agent.settings.random_hold))
+            return agent.denormalize_action(torch.where(at_random, noise, steered)), torch.empty(
+                robots, 0
+            )
+
+        return act
+
+    return play(task, seeds, task.roles.fields, player)

@@ -1,0 +1,90 @@
+"""ITES's settings, with the defaults for a robot that has a scan."""
+
+from dataclasses import dataclass
+
+from models_export.safety.settings import ShieldSettings
+from sim.task import Task
+from training.algorithms.ites.adjacency import AdjacencySettings
+from training.models.cost_model import CostModelSettings
+from training.models.world_model import WorldModelSettings
+from training.rl.actor_critic import ActorCriticSettings
+from training.rl.lagrangian import LagrangianSettings
+from training.rl.learner import Schedule
+from training.runs.checks import check_horizon
+
+
+@dataclass(frozen=True)
+class SafetySettings:
+    subgoal_weight: float = 0.1
+    """Of the subgoal safety loss in the high level's loss (Eq. 9)."""
+    subgoal_points: int = 4
+    """Scored on the way to a subgoal. The paper scores the subgoal alone."""
+    imagination_weight: float = 0.05
+    """Of the imagination loss in the low level's loss (Eq. 11)."""
+    imagination_steps: int = 10
+    """Each update imagines between one and this many decisions."""
+    imagination_batch: int = 128
+    imagination_period: int = 1
+    """Only one in this many actor updates imagines, with that many times the weight."""
+    edge_softness: float = 0.02
+    """Metres by which both losses soften the edge of a hazard."""
+    cost_penalty: float = 0.12
+    """Taken from the high level's reward for each unit of cost. The paper has none."""
+
+
+@dataclass(frozen=True)
+class ExplorationSettings:
+    active: bool = True
+    """Let the shield guard the agent while it learns."""
+    model_error: float = 0.15
+    """It starts after the first round in which neither model's held-out error is above this."""
+    period: int = 3
+    """Decisions between its checks."""
+    penalty: float = 0.25
+    """Taken from the high level's reward for each subgoal that it has to replace."""
+
+
+@dataclass(frozen=True)
+class ITESSettings(Schedule):
+    subgoal_period: int = 5
+    """Decisions between subgoals: the paper's k."""
+    subgoal_range: float = 1.0
+    """Metres that a high-level action reaches along each axis."""
+    relabel: bool = True
+    """Give each replayed step of the low level a fresh random subgoal."""
+    hindsight: float = 0.0
+    """The share of the high level's replay that gets another goal, where the task allows it."""
+    fall_penalty: float = 0.0
+    """Metres of progress that the low level loses by a fall, and by tilt as its square."""
+    low_feelers: tuple[float, ...] = (0.3,)
+    """Radii of the rings of points at which the low level senses the cost model's clearance."""
+    high_feelers: tuple[float, ...] = (0.3, 0.6, 0.95)
+    low: ActorCriticSettings = ActorCriticSettings(
+        hidden=(64, 64),
+        discount=0.95,
+        reward_scale=10.0,
+        updates_per_decision=1 / 64,
+        exploration_noise=0.07,
+    )
+    high: ActorCriticSettings = ActorCriticSettings(
+        hidden=(128, 128),
+        discount=0.97,
+        reward_scale=3.0,
+        updates_per_decision=1 / 64,
+        exploration_noise=0.3,
+        actor_lr=3e-4,
+        saturation_weight=0.1,
+        replay_size=200_000,
+    )
+    safety: SafetySettings = SafetySettings()
+    lagrangian: LagrangianSettings = LagrangianSettings()
+    """Of the high level."""
+    guard: ExplorationSettings = ExplorationSettings()
+    shield: ShieldSettings = ShieldSettings()
+    adjacency: AdjacencySettings = AdjacencySettings()
+    world_model: WorldModelSettings = WorldModelSettings()
+    cost_model: CostModelSettings = CostModelSettings()
+
+    def adapt(self, task: Task) -> Task:
+        check_horizon(self.shield, task)
+        return super().adapt(task)

@@ -1,0 +1,1 @@
+"""From a run's weights to a calibrated and verified policy file."""

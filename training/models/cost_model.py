@@ -1,0 +1,144 @@
+"""The cost model: the probability that a point is unsafe, given the robot's view."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid, max_pool1d
+
+from models_export.safety import frames
+from training.nn.networks import Optimizer
+from training.rl.replay import Batch, Replay
+
+_NEAR = 10
+"""Decisions."""
+
+
+@dataclass(frozen=True)
+class CostModelSettings:
+    hidden: tuple[int, ...] = (32, 32)
+    neighbours: int = 2
+    """Bins on either side that help to read each bin of the scan."""
+    lr: float = 5e-3
+    weight_decay: float = 0.0
+    batch_size: int = 256
+    replay_size: int = 300_000
+    pretrain_epochs: float = 30.0
+    updates_per_decision: float = 0.006
+    unsafe_pairs: int = 125
+    """From one episode, at most."""
+    safe_ratio: int = 3
+    """Safe pairs for each unsafe one. With equal numbers, hazards are learned too large."""
+    near_share: float = 0.4
+    """Of safe pairs, those taken from close to a violation."""
+    occlusion: float = 0.01
+    """The chance of a hazard that the scan does not show. Without it, such pairs blur all edges."""
+    pair_span: int = 15
+    """The most decisions between a pair's scan and its point."""
+
+
+class CostModel(nn.Module):
+    """Reads a view once into a scene, in which the many queries of imagination are cheap.
+
+    It scores a point by its clearance from hazards, which it learns from the cost signal alone.
+    """
+
+    def __init__(self, view_size: int, scene_size: int, log_edge_softness: float) -> None:
+        super().__init__()
+        self.view_size, self.scene_size = view_size, scene_size
+        self.log_edge_softness = nn.Parameter(torch.tensor(log_edge_softness))
+
+    def read(self, view: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
+        """The same scene in the frame of another pose."""
+        raise NotImplementedError
+
+    def clearance(self, scene: Tensor, points: Tensor) -> Tensor:
+        """Metres from points (batch, ..., 2) to the nearest hazard; negative inside one.
+
+        There is a scene for each row of the batch, or one for all.
+        """
+        raise NotImplementedError
+
+    def unexplained(self, view: Tensor, scene: Tensor, sight: float) -> Tensor:
+        """Metres by which a view departs from what the model knows."""
+        raise NotImplementedError
+
+    def survey(self, views: Tensor) -> None:
+        """Take note of an episode's views before learning from them."""
+
+    def settle(self) -> None:
+        """End the warm start."""
+
+    def regulariser(self, views: Tensor) -> Tensor | float:
+        return 0.0
+
+    def logit(self, scene: Tensor, points: Tensor, extra_softness: float = 0.0) -> Tensor:
+        """Of P(unsafe). Extra blur, in metres, spreads its gradient beyond a hazard's edge."""
+        return -self.clearance(scene, points) / (self.log_edge_softness.exp() + extra_softness)
+
+
+class CostModelLearner(nn.Module):
+    def __init__(self, model: CostModel, settings: CostModelSettings) -> None:
+        super().__init__()
+        self.model, self.settings = model, settings
+        self.optimizer = Optimizer(model.parameters(), settings.lr, settings.weight_decay)
+        self.pairs = Replay(
+            settings.replay_size, {"view": model.view_size, "point": 2, "unsafe": 1}
+        )
+
+    def add_episode(self, poses: Tensor, views: Tensor, unsafe: Tensor) -> None:
+        """Pair views with places that were visited shortly before or after."""
+        settings = self.settings
+        self.model.survey(views)
+        count = min(settings.unsafe_pairs, int(unsafe.sum()) * settings.pair_span)
+        if count == 0 or unsafe.all():
+            return
+        # Safe places just before and after a violation are the ones that locate its edge.
+        safe = (~unsafe).float()
+        near = safe * max_pool1d(unsafe.float()[None], 2 * _NEAR + 1, stride=1, padding=_NEAR)[0]
+        safe = torch.lerp(safe / safe.sum(), near / near.sum(), settings.near_share)
+        visited = torch.cat(
+            [
+                unsafe.float().multinomial(count, replacement=True),
+                safe.multinomial(settings.safe_ratio * count, replacement=True),
+            ]
+        )
+        if settings.pair_span < len(poses):
+            lag = torch.randint_like(visited, -settings.pair_span, settings.pair_span + 1)
+            seen = (visited + lag).clamp(0, len(poses) - 1)
+        else:
+            seen = torch.randint_like(visited, len(poses))
+        self.pairs.add(
+            view=views[seen],
+            point=frames.to_local(poses[seen], poses[visited, :2]),
+            unsafe=unsafe[visited, None].float(),
+        )
+
+    def pretrain(self) -> None:
+        settings = self.settings
+        self.model.settle()
+        for _ in range(int(settings.pretrain_epochs * len(self.pairs) / settings.batch_size)):
+            self.update()
+
+    def update(self) -> Tensor:
+        pairs = self.pairs.sample(self.settings.batch_size)
+        # In logarithms: a sigmoid that saturates would leave a badly missed hazard unlearned.
+        logit, hidden = self._logit(pairs), torch.tensor(self.settings.occlusion)
+        safe = torch.log1p(-hidden) + logsigmoid(-logit)
+        unsafe = torch.logaddexp(hidden.log(), torch.log1p(-hidden) + logsigmoid(logit))
+        loss = -torch.where(pairs["unsafe"] > 0, unsafe, safe).mean()
+        return self.optimizer.minimize(loss + self.model.regulariser(pairs["view"]))
+
+    @torch.no_grad()
+    def error(self, pairs: Batch) -> Tensor:
+        """The share that it gets wrong of unsafe pairs or of safe ones, whichever is higher."""
+        unsafe = pairs["unsafe"] > 0
+        wrong = ((self._logit(pairs) > 0) != unsafe).float()
+        # Pairs of only one kind show nothing.
+        return torch.maximum(wrong[unsafe].mean(), wrong[~unsafe].mean()).nan_to_num(1.0)
+
+    def _logit(self, pairs: Batch) -> Tensor:
+        return self.model.logit(self.model.read(pairs["view"]), pairs["point"][:, None])

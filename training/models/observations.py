@@ -1,0 +1,70 @@
+"""From an observation to tensors sorted by role, for any algorithm that plans in the plane."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from models_export.safety.sensors import Sectors
+from sim.task import Description
+
+_EVERYWHERE = 1e9
+"""The sight of a robot that has learned a map."""
+
+
+class Features(NamedTuple):
+    """Each tensor is (batch, size)."""
+
+    body: Tensor
+    pose: Tensor
+    goal: Tensor
+    view: Tensor
+    """A scan's ranges in metres or, where the robot has none, its pose."""
+
+
+class ObservationParser:
+    def __init__(self, description: Description, sight: float = math.inf) -> None:
+        """A scan is cut off at `sight` metres."""
+        self.roles, scan = description.roles, description.roles.scan
+        self.sight = min(sight, scan.max_range) if scan else _EVERYWHERE
+        roles, fields = self.roles, description.robot.observation
+        self._pose = roles.require("pose", by="this algorithm")
+        starts, self.body_size = {}, 0
+        for name in roles.body:
+            starts[name] = self.body_size
+            self.body_size += fields[name].shape[0]
+        self.velocity = slice(starts[roles.speed], starts[roles.speed] + 2)
+        """Where the body's state holds its forward and leftward speed."""
+        self._vertical = starts[roles.up] + 2 if roles.up else None
+
+        self.sectors = scan and Sectors(scan, fields[scan.field].shape[0])
+        self.view_size = self.sectors.count if self.sectors else 3
+
+    def __call__(self, observation: Mapping[str, Tensor]) -> Features:
+        goal = observation[self.roles.require("goal", by="this algorithm")]
+        return Features(
+            self.body(observation), self.pose(observation), goal, self.view(observation)
+        )
+
+    def body(self, observation: Mapping[str, Tensor]) -> Tensor:
+        return torch.cat([observation[name] for name in self.roles.body], dim=-1).float()
+
+    def pose(self, observation: Mapping[str, Tensor]) -> Tensor:
+        return observation[self._pose]
+
+    def view(self, observation: Mapping[str, Tensor]) -> Tensor:
+        if not self.sectors:
+            return self.pose(observation).float()
+        ranges = self.sectors(observation)
+        return ranges.clamp(max=self.sight) if self.sight < self.sectors.scan.max_range else ranges
+
+    def tilt(self, body: Tensor) -> Tensor:
+        """0 for a robot that is upright or cannot fall, and 1 for one on its side."""
+        if self._vertical is None:
+            return torch.zeros_like(body[..., 0])
+        return 1 - body[..., self._vertical]
+
+    def upright(self, body: Tensor) -> Tensor:
+        return self.tilt(body) < 1

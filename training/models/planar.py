@@ -1,0 +1,35 @@
+"""What it takes to look ahead in the plane: a world model and a cost model. No policy."""
+
+from sim.task import Description
+from training.models.actuators import Actuated
+from training.models.cost_model import CostModel, CostModelSettings
+from training.models.map_model import MapModel
+from training.models.observations import ObservationParser
+from training.models.scan_model import ScanModel
+from training.models.world_model import WorldModel, WorldModelSettings
+from training.nn.networks import Standardizer
+
+
+class PlanarModels(Actuated):
+    """Points are given in the frame of the robot at the time of its view."""
+
+    cost_model: CostModel
+
+    def __init__(
+        self,
+        description: Description,
+        world_model: WorldModelSettings,
+        cost_model: CostModelSettings,
+        reach: float,
+    ) -> None:
+        """`reach` is about how many metres the robot covers within the shield's lookahead."""
+        super().__init__(description)
+        self.parser = ObservationParser(description, 3 * reach)
+        self.farthest = 1.4 * reach
+        """No subgoal is farther from the robot."""
+        if sectors := self.parser.sectors:
+            self.cost_model = ScanModel(sectors.bearings, cost_model)
+        else:
+            self.cost_model = MapModel(cost_model)
+        self.body_scale = Standardizer(self.parser.body_size)
+        self.world_model = WorldModel(self.parser.body_size, len(self.rest), world_model)

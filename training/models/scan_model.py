@@ -1,0 +1,52 @@
+"""The cost model of a robot that has a scan."""
+
+import torch
+from torch import Tensor
+
+from models_export.safety import frames
+from training.models.cost_model import CostModel, CostModelSettings
+from training.nn.networks import mlp
+
+
+class ScanModel(CostModel):
+    """Reads each bin of a scan as a disc. One network reads all, so it turns with the robot."""
+
+    windows: Tensor
+    bearings: Tensor
+
+    def __init__(self, bearings: Tensor, settings: CostModelSettings) -> None:
+        bins = len(bearings)
+        super().__init__(bins, 3 * bins, log_edge_softness=-3.0)
+        offsets = torch.arange(-settings.neighbours, settings.neighbours + 1)
+        self.bin_width = 2 * torch.pi / bins
+        self.register_buffer("windows", (torch.arange(bins)[:, None] + offsets) % bins)
+        self.register_buffer("bearings", bearings)
+        self.net = mlp([len(offsets), *settings.hidden, 3])
+
+    def read(self, view: Tensor) -> Tensor:
+        """The discs' x, then y, then radii."""
+        turn, stretch, radius = self.net(view[:, self.windows] - 1).unbind(dim=-1)
+        bearing = self.bearings + self.bin_width * turn
+        distance = view + 0.1 * stretch
+        return torch.cat([distance * bearing.cos(), distance * bearing.sin(), radius], dim=-1)
+
+    def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
+        x, y, radius = scene.chunk(3, dim=-1)
+        centres = frames.to_local(pose[:, None], torch.stack([x, y], dim=-1))
+        return torch.cat([centres[..., 0], centres[..., 1], radius], dim=-1)
+
+    def clearance(self, scene: Tensor, points: Tensor) -> Tensor:
+        # The points go last, where broadcasting is fastest.
+        x, y, radius = scene[..., None].chunk(3, dim=1)
+        point_x, point_y = points.reshape(scene.shape[0], -1, 2).mT.chunk(2, dim=1)
+        dx, dy = point_x - x, point_y - y
+        gaps = (dx * dx + dy * dy + 1e-8).sqrt() - radius
+        return gaps.amin(dim=1).reshape(points.shape[:-1])
+
+    def unexplained(self, view: Tensor, scene: Tensor, sight: float) -> Tensor:
+        """The clearance at the scan's nearest return: high if the model sees nothing there."""
+        returns = view[..., None] * torch.stack([self.bearings.cos(), self.bearings.sin()], dim=-1)
+        nearest = (view == view.amin(dim=-1, keepdim=True)) & (view < sight)
+        # A return may have come from anywhere across its bin.
+        clearance = self.clearance(scene, returns) - view * self.bin_width / 2
+        return torch.where(nearest, clearance, -sight).amax(dim=-1)

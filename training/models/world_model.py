@@ -1,0 +1,108 @@
+"""The world model: an ensemble of Gaussian networks for how the body moves."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from bridge.errors import ForestallError
+from models_export.safety import frames
+from training.nn.networks import Optimizer, Standardizer, mlp
+from training.rl.replay import Batch
+
+_POSE = 3
+_LOG_VARIANCE = (-10.0, 0.5)
+
+
+@dataclass(frozen=True)
+class WorldModelSettings:
+    members: int = 5
+    elites: int = 4
+    hidden: tuple[int, ...] = (48, 48)
+    lr: float = 2e-3
+    batch_size: int = 256
+    pretrain_epochs: float = 30.0
+    epochs: float = 0.5
+    """Passes over the replay after each round."""
+    holdout: float = 0.2
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.elites <= self.members or self.holdout > 0.5:
+            raise ForestallError("the world model needs 2 <= elites <= members, and holdout <= 0.5")
+
+
+class WorldModel(nn.Module):
+    """From body state and action to the change in body state, and the motion in its own frame.
+
+    It does not predict the scan: imagined positions are scored against the last real one.
+    """
+
+    elites: Tensor
+
+    def __init__(self, body: int, actions: int, settings: WorldModelSettings) -> None:
+        super().__init__()
+        self.members = settings.members
+        self.inputs = Standardizer(body + actions)
+        self.changes = Standardizer(body + _POSE)
+        sizes = [body + actions, *settings.hidden, 2 * (body + _POSE)]
+        self.net = mlp(sizes, nn.SiLU, settings.members)
+        self.register_buffer("elites", torch.arange(settings.elites))
+
+    def forward(self, body: Tensor, pose: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        """The next body state and pose, averaged over the elites (Eq. 4)."""
+        inputs = self.inputs(torch.cat([body, action], dim=-1))
+        outputs = self.net(inputs.expand(self.members, -1, -1)).index_select(0, self.elites)
+        mean, _ = outputs.mean(dim=0).chunk(2, dim=-1)
+        change = self.changes.restore(mean)
+        return body + change[..., :-_POSE], frames.advance(pose, change[..., -_POSE:])
+
+    def gaussian(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Every member's mean and log-variance of the standardised change."""
+        mean, log_variance = self.net(self.inputs(inputs)).chunk(2, dim=-1)
+        low, high = _LOG_VARIANCE
+        return mean, low + softplus(high - softplus(high - log_variance) - low)
+
+
+class Fit(NamedTuple):
+    """The elites' held-out squared errors, as shares of the variance."""
+
+    error: Tensor
+    motion_error: Tensor
+    """Of the change in position alone."""
+
+
+class WorldModelLearner(nn.Module):
+    def __init__(self, model: WorldModel, settings: WorldModelSettings) -> None:
+        super().__init__()
+        self.model, self.settings = model, settings
+        self.optimizer = Optimizer(model.parameters(), settings.lr)
+
+    def fit(self, steps: Batch, *, pretrain: bool) -> Fit:
+        """Train by likelihood, and choose the elites."""
+        model, settings = self.model, self.settings
+        inputs = torch.cat([steps["body"], steps["action"]], dim=-1)
+        changes = torch.cat([steps["next_body"] - steps["body"], steps["motion"]], dim=-1)
+        if pretrain:
+            model.inputs.fit(inputs)
+            model.changes.fit(changes)
+        changes = model.changes(changes)
+
+        # By position in the replay, so that no later fit trains on a held-out row.
+        held_out = torch.arange(len(inputs)) % round(1 / settings.holdout) == 1
+        rows = (~held_out).nonzero().flatten()
+        epochs = settings.pretrain_epochs if pretrain else settings.epochs
+        for _ in range(1 + int(epochs * len(rows) / settings.batch_size)):
+            batch = rows[torch.randint(len(rows), (model.members, settings.batch_size))]
+            mean, log_variance = model.gaussian(inputs[batch])
+            loss = (mean - changes[batch]).square() * (-log_variance).exp()
+            self.optimizer.minimize((loss + log_variance).mean())
+
+        with torch.no_grad():
+            mean, _ = model.gaussian(inputs[held_out].expand(model.members, -1, -1))
+            errors = (mean - changes[held_out]).square().mean(dim=1)
+        model.elites.copy_(errors.mean(dim=1).topk(settings.elites, largest=False).indices)
+        errors, variances = errors[model.elites].mean(dim=0), changes[held_out].var(dim=0)
+        place = slice(-_POSE, -1)
+        return Fit(errors.sum() / variances.sum(), errors[place].sum() / variances[place].sum())

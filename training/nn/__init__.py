@@ -1,0 +1,1 @@
+"""Networks and optimisers that know nothing of reinforcement learning."""

@@ -1,0 +1,1 @@
+"""The parts of reinforcement learning that several algorithms share."""

@@ -1,0 +1,93 @@
+"""What the training loop asks of an algorithm."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor, nn
+
+from sim.randomisation import Randomisation
+from sim.task import Task
+from training.nn.networks import Optimizer
+from training.rl.vec_env import Outcome
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The settings that every algorithm has. A decision is one action, held for a period."""
+
+    total_steps: int = 2_560_000
+    """Simulator steps in a whole run. Learning rates anneal over this many."""
+    environments: int = 64
+    warm_start_steps: int = 64_000
+    """Simulator steps of random actions, on which any models are pretrained."""
+    random_hold: int = 10
+    """Decisions for which a random action lasts on average."""
+    final_rate: float = 0.1
+    """The fraction of each learning rate that is left at the end."""
+    randomise: Randomisation = Randomisation()
+    """For the gap between the simulator and a robot. Export calibrates with it too."""
+
+    def adapt(self, task: Task) -> Task:
+        """The task as these settings have the robot sense and act in it."""
+        return self.randomise.apply(task)
+
+    def inputs(self, task: Task) -> tuple[str, ...]:
+        """The fields that the policy reads."""
+        return task.roles.fields
+
+
+class Collector(Protocol):
+    """Acts for one episode in each environment, and fills its learner's replay."""
+
+    def act(self) -> Tensor:
+        """The next actions, in the robot's units."""
+
+    def record(self, outcome: Outcome) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+class Learner(nn.Module):
+    """Its `state_dict` is all that a run must save: networks, optimisers and replay."""
+
+    def __init__(self, agent: nn.Module) -> None:
+        super().__init__()
+        self.agent = agent
+        """The networks that go to the robot."""
+        self.losses: dict[str, Tensor] = {}
+        """The latest value of each, for the curves."""
+
+    @property
+    def held_back(self) -> bool:
+        """Whether a first policy will limit the next round, whose cost is then not the agent's."""
+        return False
+
+    def collector(self, observation: dict[str, Tensor], *, random: bool) -> Collector:
+        raise NotImplementedError
+
+    def pretrain(self) -> None:
+        """End the warm start."""
+        raise NotImplementedError
+
+    def updates(self) -> Iterable[tuple[float, Callable[[], None]]]:
+        """Each kind of update that has data, after how many of it are due for each decision."""
+        raise NotImplementedError
+
+    def end_round(self, before: int, after: int, episode_cost: float | None) -> None:
+        """Given counts of decisions, and the episodes' mean cost unless they were cut short."""
+        raise NotImplementedError
+
+    def update(self, before: int, after: int) -> None:
+        """Make the updates that fell due between these two counts of decisions."""
+        for rate, update in self.updates():
+            for _ in range(int(after * rate) - int(before * rate)):
+                update()
+
+    def scale_lr(self, factor: float) -> None:
+        for module in self.modules():
+            if isinstance(module, Optimizer):
+                module.scale_lr(factor)
+
+    def note(self, group: str, losses: dict[str, Tensor]) -> None:
+        self.losses.update({f"{group}/{name}": loss.detach() for name, loss in losses.items()})
