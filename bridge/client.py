@@ -32,7 +32,8 @@ class Client:
         deadline: Seconds to wait for a reply; by default half a control period.
         connect_timeout: Seconds to wait for the handshake.
         action_delay: Seconds from reading the sensors until the action takes effect.
-        max_age: Seconds after which a sensor stamp is stale; by default three control periods.
+        max_age: Seconds after which a sensor stamp is stale; by default three control periods
+            or, if longer, as many as the policy can align.
         max_misses: This many missed replies in a row latch a stop.
         armed: If false, the client gives the rest action until `rearm()`.
         expect: The robot, policy and shield mode that the runtime must be serving.
@@ -77,7 +78,7 @@ class Client:
 
         period = self.spec.control_period
         self.deadline = deadline or period / 2
-        self._max_age = max_age or 3 * period
+        self._max_age = max_age or max(3 * period, self.server.max_age)
         # An action lasts for its period, and then for as long as the next reply may take.
         self._lifetime = period + max(self.deadline, period / 2)
         self._failsafe = Failsafe(self.spec, max_misses)
@@ -204,7 +205,9 @@ class Client:
                 self._failsafe.drop_plan()
         request = self._request(op, fields)
         request["stamp"] = now.robot if stamps is None else min(stamps)
-        optional = {"cost": cost, "proposed": proposed, "sent": stamps and now.robot}
+        optional: Message = {"cost": cost, "proposed": proposed, "sent": stamps and now.robot}
+        if stamps and max(stamps) > min(stamps):
+            optional["stamps"] = np.array(stamps)
         request |= {key: value for key, value in optional.items() if value is not None}
 
         expires = now.after(self._lifetime)

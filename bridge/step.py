@@ -35,6 +35,8 @@ class Reason(_Word):
     INTERVENED = "intervened"
     HAZARD_AHEAD = "hazard_ahead"
     UNFAMILIAR = "unfamiliar"
+    SMALL_RISK = "small_risk"
+    DARK_SCAN = "dark_scan"
     UNTRUSTED_MODEL = "untrusted_model"
     POSE_JUMP = "pose_jump"
     STATE_EXPIRED = "state_expired"

@@ -1,26 +1,48 @@
 """From the graph's outputs to a verdict and a reply, through the gate."""
 
+import numpy as np
+
 from bridge.errors import FaultError
 from bridge.safety import gate
 from bridge.step import Reason, Shield, Verdict
 from bridge.transport.protocol import Message
 from runtime.metadata import Metadata
-from runtime.signature import Outputs
+from runtime.signature import Outputs, SensorFault
+
+_DOUBTS: dict[int, Reason] = {
+    SensorFault.STALE: Reason.STALE_SENSOR,
+    SensorFault.FROZEN: Reason.FROZEN_SENSOR,
+    SensorFault.DARK: Reason.DARK_SCAN,
+}
+_FIRST_REASONS = {Reason.SMALL_RISK: Reason.HAZARD_AHEAD, Reason.DARK_SCAN: Reason.OUT_OF_RANGE}
+"""For each reason that protocol 1 did not have, the nearest that every client knows."""
 
 
 def judge(outputs: Outputs, metadata: Metadata) -> tuple[Verdict, Reason]:
     """Written so that only two numbers within their limits give `safe`."""
     if not outputs.uncertainty <= 1:
-        return Verdict.UNKNOWN, Reason.UNFAMILIAR
+        return Verdict.UNKNOWN, _DOUBTS.get(int(outputs.sensor_fault), Reason.UNFAMILIAR)
     if not outputs.risk <= metadata.risk_limit:
         return Verdict.UNSAFE, Reason.HAZARD_AHEAD
     if not metadata.trusted:
         return Verdict.UNKNOWN, Reason.UNTRUSTED_MODEL
+    if not outputs.risk <= metadata.safe_limit:
+        return Verdict.UNKNOWN, Reason.SMALL_RISK
     return Verdict.SAFE, Reason.OK
 
 
+def unaligned(outputs: Outputs, ages: np.ndarray, metadata: Metadata) -> Outputs:
+    """A file of format 1 takes every field to be fresh, so with a late one it knows nothing."""
+    if ages.max() <= metadata.robot.control_period / 2:
+        return outputs
+    return outputs._replace(
+        uncertainty=np.array(np.float32(2)), sensor_fault=np.array(SensorFault.STALE)
+    )
+
+
 def check_reply(outputs: Outputs, metadata: Metadata) -> Message:
-    return _assessment(outputs, metadata) | {"step_risk": outputs.step_risk[: int(outputs.steps)]}
+    reply = _assessment(outputs, metadata) | {"step_risk": outputs.step_risk[: int(outputs.steps)]}
+    return _with_detail(reply)
 
 
 def step_reply(outputs: Outputs, metadata: Metadata, shield: Shield, *, expired: bool) -> Message:
@@ -36,12 +58,16 @@ def step_reply(outputs: Outputs, metadata: Metadata, shield: Shield, *, expired:
     if shield is Shield.OFF:
         reply |= {"verdict": Verdict.UNKNOWN, "reason": Reason.SHIELD_OFF}
     # These have no field of their own, so they come before reasons that the verdict implies.
-    if outputs.pose_jump:
-        reply["reason"] = Reason.POSE_JUMP
-    elif expired:
-        reply["reason"] = Reason.STATE_EXPIRED
+    if (outputs.pose_jump or expired) and not outputs.sensor_fault:
+        reply["reason"] = Reason.POSE_JUMP if outputs.pose_jump else Reason.STATE_EXPIRED
     elif outputs.intervened and reply["reason"] is Reason.OK:
         reply["reason"] = Reason.INTERVENED
+    return _with_detail(reply)
+
+
+def _with_detail(reply: Message) -> Message:
+    if older := _FIRST_REASONS.get(reply["reason"]):
+        reply["reason"], reply["detail"] = older, reply["reason"]
     return reply
 
 

@@ -16,10 +16,11 @@ from runtime.health import Health
 from runtime.policy import Policy
 from runtime.requests import read_inputs
 from runtime.sessions import MAX_CLIENTS, Session, Sessions
+from runtime.timing import read_timing
 
 _CLIENT_ID_LENGTHS = range(16, 65)
+_RECORDED = ("seq", "after", "stamp", "sent", "cost")
 _OPS = ("hello", "act", "filter", "subgoal", "check", "status", "bye")
-_ONLY_RECORDED = ("stamp", "sent", "cost")
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class Service:
             max_delay=metadata.max_delay,
             robot=metadata.robot,
             trained_steps=metadata.training.get("steps", 0),
+            max_age=metadata.max_age,
         )
         self.recorder: Recorder | None = None
         self._sessions = Sessions(max_clients)
@@ -97,29 +99,33 @@ class Service:
     def _infer(self, request: Message, session: Session) -> Message:
         metadata, shield = self.policy.metadata, self.info.shield
         inputs = read_inputs(request, metadata)
-        notes = {key: take(request, key, int | float, optional=True) for key in _ONLY_RECORDED}
+        take(request, "cost", int | float, optional=True)  # It is only recorded.
         seq, after = request["seq"], take(request, "after", int)
         if not 0 <= after < seq:
             raise RequestError("after must be 0 or the seq of an earlier request")
 
-        state = session.states.get(after)
-        feed = self.policy.feed(**inputs, shield=shield, state=state)
+        state, before = session.states.get(after, (None, None))
+        timing = read_timing(request, metadata.robot, inputs["delay"])
+        feed = self.policy.feed(
+            **inputs, shield=shield, state=state, ages=timing.ages, elapsed=timing.since(before)
+        )
         try:
             outputs = self.policy.run(feed)
         except Exception as error:  # onnxruntime's errors share no narrower base class.
             raise FaultError(Reason.MODEL_ERROR) from error
 
+        if metadata.format == 1 and timing.ages is not None:
+            outputs = answers.unaligned(outputs, timing.ages, metadata)
         if request["op"] == "check":
             return answers.check_reply(outputs, metadata)
         reply = answers.step_reply(outputs, metadata, shield, expired=after > 0 and state is None)
         if request["op"] == "filter":
             reply.pop("subgoal", None)
         if request["op"] != "subgoal":
-            session.advance(after, seq, outputs.next_state)
+            session.advance(after, seq, (outputs.next_state, timing.sensed))
             if self.recorder:
-                self.recorder.write(
-                    session.number, inputs | notes | {"seq": seq, "after": after}, reply
-                )
+                notes = {key: request.get(key) for key in _RECORDED} | {"stamps": timing.stamps}
+                self.recorder.write(session.number, inputs | notes, reply)
         return reply
 
     def _status(self, now: float) -> Message:

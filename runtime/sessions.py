@@ -19,9 +19,10 @@ class Session:
     number: int
     seen: float
     newest: int = 0
-    states: dict[int, np.ndarray] = field(default_factory=dict)
+    states: dict[int, tuple[np.ndarray, float | None]] = field(default_factory=dict)
+    """The policy's state after a request, and that request's time on the client's clock."""
 
-    def advance(self, after: int, seq: int, state: np.ndarray) -> None:
+    def advance(self, after: int, seq: int, state: tuple[np.ndarray, float | None]) -> None:
         kept = {after: self.states[after]} if after in self.states else {}
         self.states, self.newest = kept | {seq: state}, seq
 

@@ -26,11 +26,14 @@ class ServerInfo:
     robot: RobotSpec
     trained_steps: int = 0
     """The simulator steps that the policy has learned from, if it says."""
+    max_age: float = 0.0
+    """The seconds by which a field may be late and still be aligned by its stamp."""
 
     @classmethod
     def from_message(cls, message: Message) -> "ServerInfo":
         try:
-            values = {field.name: message[field.name] for field in fields(cls)}
+            given = {"max_age": 0.0} | message
+            values = {field.name: given[field.name] for field in fields(cls)}
             values["shield"] = Shield(values["shield"])
             values["abilities"] = tuple(values["abilities"])
             values["robot"] = RobotSpec.from_dict(values["robot"])

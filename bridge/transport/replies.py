@@ -9,6 +9,7 @@ from bridge.spec import ActionSpec
 from bridge.step import Check, Reason, Step, Verdict
 from bridge.transport.protocol import Message, take
 
+_REASONS = {reason.value: reason for reason in Reason}
 _ERRORS = {
     "restarted": Reason.SERVER_RESTARTED,
     "non_finite_input": Reason.NON_FINITE_INPUT,
@@ -31,7 +32,7 @@ def read_step(reply: Message | None, spec: ActionSpec, expires: Instant) -> Step
             fallback=False,
             latched=False,
             expires=expires.robot,
-            reason=Reason(take(reply, "reason", str)),
+            reason=_reason(reply),
             stop_plan=_array(reply, "stop_plan", 2, spec.size),
             path=_array(reply, "path", 2, 2) if "path" in reply else None,
             steady_expires=expires.steady,
@@ -51,7 +52,7 @@ def read_check(reply: Message | None) -> Check:
         return Check(
             verdict=Verdict(take(reply, "verdict", str)),
             risk=take(reply, "risk", float),
-            reason=Reason(take(reply, "reason", str)),
+            reason=_reason(reply),
             step_risk=take(reply, "step_risk", np.ndarray).copy(),
             path=_array(reply, "path", 2, 2) if "path" in reply else None,
         )
@@ -65,6 +66,11 @@ def _answer(reply: Message | None) -> Message:
     if "error" in reply:
         raise FaultError(_ERRORS.get(str(reply["error"]), Reason.REFUSED))
     return reply
+
+
+def _reason(reply: Message) -> Reason:
+    """A reason that is newer than the protocol comes as a `detail`, beside an older one."""
+    return _REASONS.get(str(reply.get("detail"))) or Reason(take(reply, "reason", str))
 
 
 def _array(reply: Message, key: str, ndim: int, width: int) -> np.ndarray:

@@ -7,7 +7,8 @@ from typing import Any
 
 import onnx
 import torch
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from onnx_ir.passes import common as passes
+from onnxscript import optimizer
 
 from models_export.onnx.subgraphs import nest
 
@@ -24,7 +25,7 @@ def to_onnx(
 ) -> onnx.ModelProto:
     """The module takes one dict of named tensors, and returns a tuple."""
     # The exporter warns of its own deprecations, and of optional packages that we never use.
-    for library in ("torch.onnx", "onnx_ir"):
+    for library in ("torch.onnx", "onnx_ir", "onnxscript"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
@@ -42,10 +43,19 @@ def to_onnx(
             dynamic_shapes=dynamic_shapes,
             opset_version=OPSET,
             verbose=False,
+            optimize=False,
         )
     assert program is not None
+    # The exporter's own rewriting takes most of its time, for what onnxruntime does at loading.
+    passes.InlinePass()(program.model)
+    optimizer.fold_constants(program.model, onnx_shape_inference=True)
+    passes.RemoveUnusedNodesPass()(program.model)
+    passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(program.model)
+    passes.DeduplicateInitializersPass(size_limit=1 << 30)(program.model)
+    passes.CommonSubexpressionEliminationPass()(program.model)
+    passes.RemoveUnusedOpsetsPass()(program.model)
     # Stack traces in the nodes' metadata would carry this machine's paths.
-    ClearMetadataAndDocStringPass()(program.model)
+    passes.ClearMetadataAndDocStringPass()(program.model)
     program.model.ir_version = IR_VERSION
     model = program.model_proto
     nest(model)

@@ -10,12 +10,14 @@ import torch
 from bridge.errors import ForestallError
 from bridge.files import write_atomically
 from bridge.spec import NO_RETURN
+from models_export.onnx.control_flow import breaking_ties
 from models_export.onnx.convert import to_onnx, with_properties
 from runtime.metadata import Metadata
 from runtime.policy import TOLERANCE, differing, start_session
 from runtime.signature import OBSERVATION, Feed, Feeder, Outputs
 
 _NUDGES = 8
+_RETRIES = 96
 _NUDGE = 2e-6
 _MOST_TIES = 0.05
 _REFERENCES_PER_KIND = 2
@@ -49,10 +51,9 @@ class Draft:
         """Compare every output with torch's, state included. Returns how many feeds there were."""
         count = ties = 0
         for count, feed in enumerate(feeds, start=1):
-            outputs, expected = self.run(feed), self._run_torch(feed)
-            if wrong := differing(outputs, expected):
-                # At a threshold of the shield, rounding decides. Then torch disagrees with itself.
-                if not any(differing(self._run_torch(f), expected) for f in self._nudged(feed)):
+            outputs = self.run(feed)
+            if wrong := differing(outputs, self._run_torch(feed)):
+                if all(differing(outputs, other) for other in self._other_roundings(feed)):
                     raise ExportError(f"ONNX and torch differ in {wrong[0]} at step {count}")
                 ties += 1
             else:
@@ -72,6 +73,15 @@ class Draft:
     def _run_torch(self, feed: Feed) -> Outputs:
         with torch.inference_mode():
             return Outputs(*(tensor.numpy() for tensor in self.module(_tensors(feed))))
+
+    def _other_roundings(self, feed: Feed) -> Iterator[Outputs]:
+        """Yield what torch gives when rounding tips a threshold, or a tie in a search, otherwise."""
+        generator = torch.Generator().manual_seed(0)
+        for _ in range(_RETRIES // _NUDGES):
+            for nudged in self._nudged(feed):
+                with breaking_ties(generator):
+                    outputs = self._run_torch(nudged)
+                yield outputs
 
     def _nudged(self, feed: Feed) -> Iterator[Feed]:
         """The same input, as another processor's rounding might have left it."""

@@ -32,7 +32,9 @@ def nest(model: onnx.ModelProto) -> None:
 class _Nester:
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._nodes = list(graph.node)
-        self._types = {one.name: one.type for one in (*graph.value_info, *graph.input, *graph.output)}
+        self._types = {
+            one.name: one.type for one in (*graph.value_info, *graph.input, *graph.output)
+        }
         self._enters = {_read(n, "loop"): n for n in self._nodes if n.op_type == "Enter"}
         self._needed: dict[str, Scope] = {output.name: () for output in graph.output}
         """For each value that is used, the innermost scope that holds all of its users."""
@@ -44,7 +46,9 @@ class _Nester:
             if not scopes or node.op_type == "Enter":
                 continue
             scope = _common(scopes)
-            while scope and scope[-1][1] == "body" and self._loop(scope[-1][0]) not in varying[place]:
+            while (
+                scope and scope[-1][1] == "body" and self._loop(scope[-1][0]) not in varying[place]
+            ):
                 scope = scope[:-1]
             self._members[scope].insert(0, place)
             for name, role in self._uses(node):
@@ -114,7 +118,9 @@ class _Nester:
         node = self._nodes[place]
         then, otherwise = (self._subgraph((*scope, (place, role))) for role in ("then", "else"))
         outputs = [outside for _, outside in self._results(node, "then")]
-        return helper.make_node("If", node.input[:1], outputs, then_branch=then, else_branch=otherwise)
+        return helper.make_node(
+            "If", node.input[:1], outputs, then_branch=then, else_branch=otherwise
+        )
 
     def _scan(self, scope: Scope, place: int) -> list[NodeProto]:
         node, before = self._nodes[place], []
@@ -129,7 +135,10 @@ class _Nester:
                 before.append(helper.make_node("Slice", [whole, first, end], [inputs[index]]))
         body = self._subgraph((*scope, (place, "body")), self._enters[self._loop(place)].output)
         outputs = [outside for _, outside in self._results(node, "body")]
-        return [*before, helper.make_node("Scan", inputs, outputs, body=body, num_scan_inputs=scanned)]
+        return [
+            *before,
+            helper.make_node("Scan", inputs, outputs, body=body, num_scan_inputs=scanned),
+        ]
 
 
 def _read(node: NodeProto, attribute: str) -> int:

@@ -66,3 +66,22 @@ def spread(points: Tensor) -> Tensor:
     """Return (T, N): how far the farthest of (T, M, N, size) members is from their mean."""
     offsets = points - points.mean(dim=1, keepdim=True)
     return (offsets * offsets).sum(dim=-1).amax(dim=1).sqrt()
+
+
+def distances(centres: Tensor, points: Tensor) -> Tensor:
+    """Return the (..., C, K) distances between (..., C, 2) and (..., K, 2) points.
+
+    One matrix product gives their squares, which is far quicker than broadcasting.
+    """
+    left = torch.cat([-2 * centres, _square(centres), torch.ones_like(centres[..., :1])], dim=-1)
+    right = torch.cat([points, torch.ones_like(points[..., :1]), _square(points)], dim=-1)
+    return (left @ right.mT).clamp(min=1e-8).sqrt()
+
+
+def _square(vectors: Tensor) -> Tensor:
+    return (vectors * vectors) @ vectors.new_ones(2, 1)
+
+
+def cross(first: Tensor, second: Tensor) -> Tensor:
+    """Return (..., 1), which is positive where the second vector points to the first's left."""
+    return ((first @ _QUARTER_TURN.to(first.device)) * second).sum(dim=-1, keepdim=True)

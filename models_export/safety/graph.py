@@ -41,14 +41,21 @@ class Policy(nn.Module):
     """A file's own proposer. A guard has none."""
 
     def __init__(
-        self, memory_size: int = 1, pursuit: Candidates | None = None, searches_subgoals: bool = False
+        self,
+        memory_size: int = 1,
+        pursuit: Candidates | None = None,
+        searches_subgoals: bool = False,
     ) -> None:
         """`pursuit` is how it heads for a subgoal, if it has them.
 
         With `searches_subgoals` the shield steers it by those, and does not move the robot itself.
         """
         super().__init__()
-        self.memory_size, self.pursuit, self.searches_subgoals = memory_size, pursuit, searches_subgoals
+        self.memory_size, self.pursuit, self.searches_subgoals = (
+            memory_size,
+            pursuit,
+            searches_subgoals,
+        )
 
     def forward(
         self,
@@ -60,6 +67,10 @@ class Policy(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return its (1, A) action, the (1, 2) point that it heads for, and its next memory."""
         raise NotImplementedError
+
+    def aim(self, feed: Mapping[str, Tensor], frame: Frame, subgoal: Tensor) -> Tensor:
+        """Return the (1, 2) point toward which a search should make progress."""
+        return subgoal
 
     def adopt(self, memory: Tensor, subgoal: Tensor) -> Tensor:
         """Return its memory, now that the shield has sent it to a (2,) subgoal in the world."""
@@ -95,10 +106,10 @@ class SafeGraph(nn.Module):
         self.dynamics, self.max_delay = dynamics, max_delay
         self.perceive = Perceiver(robot, actuators, dynamics, hazards, limits, max_delay)
         self.evaluate = RiskEvaluator(dynamics, hazards, limits)
-        self.shield = Shield(dynamics, hazards, candidates, limits)
+        self.shield = Shield(dynamics, hazards, candidates, limits, actuators.rest)
         self.subgoal_shield = None
         if policy and policy.pursuit and policy.searches_subgoals:
-            self.subgoal_shield = Shield(dynamics, hazards, policy.pursuit, limits)
+            self.subgoal_shield = Shield(dynamics, hazards, policy.pursuit, limits, actuators.rest)
         self.step_sizes = [
             *(1, limits.lookahead * robot.action.size, policy.memory_size if policy else 1),
             sum(self.shield.sizes),
@@ -224,10 +235,11 @@ class SafeGraph(nn.Module):
 
         def own() -> Tensors:
             assert policy
-            return policy(feed, seen.belief, seen.frame, seen.jumped, of_policy)
+            return policy(feed, seen.sighted, seen.frame, seen.jumped, of_policy)
 
         def guard(shield: Shield, action: Tensor, target: Tensor, memory: Tensor) -> Tensors:
-            proposal = Proposal(action, target, filtering)
+            aim = policy.aim(feed, seen.frame, target) if policy else target
+            proposal = Proposal(action, aim, filtering)
             decision, memory = shield(seen.belief, proposal, situation, memory.float())
             heading = shield.candidates.heading(decision.commands, decision.path)
             subgoal = torch.where(decision.intervened > 0, heading, target)

@@ -5,7 +5,7 @@ in a state and A in an action. Actions are normalised to [-1, 1]. Positions are 
 frame that the robot has when its next action begins.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
 from torch import Tensor, nn
@@ -93,11 +93,20 @@ class Hazards(nn.Module):
     """Metres within which the model can tell."""
     solid: bool
     """Whether a hazard stops the robot, and is not a region that it can cross."""
+    memory_size: int = 0
+    """Of the scene that it keeps from step to step, if it does."""
     negligible_share: float = 1.0
     """The share of the risk limit up to which a future is safe. Between the two it is unknown."""
 
     def read(self, fields: Fields) -> tuple[Tensor, Tensor]:
         """Return the scene, and its (robots,) novelty."""
+        raise NotImplementedError
+
+    def remember(self, scene: Tensor, earlier: Tensor, fields: Fields) -> tuple[Tensor, Tensor]:
+        """Add to one robot's scene what still holds of the `earlier` one, given in the same frame.
+
+        Returns the whole, and the (1, memory_size) scene to keep. Zeros are a scene of nothing.
+        """
         raise NotImplementedError
 
     def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
@@ -137,6 +146,20 @@ class Precedent(NamedTuple):
     """(1, A)"""
     intervened: Tensor
     """(1,): 1 or 0."""
+    side: Tensor
+    """(1,): 1 or -1 during a detour to the left or right, and else 0."""
+
+
+class Trial(NamedTuple):
+    """Candidates as one member has imagined them."""
+
+    commands: Tensor
+    """(T, N, P)"""
+    rollout: Rollout
+    excess_log_odds: Tensor
+    """(T, N), which is 0 where they are safe."""
+    blocked: Callable[[Tensor], Tensor]
+    """Gives 1 for each of (K, 2) points that lies in a hazard, and else 0."""
 
 
 class Candidates(nn.Module):
@@ -162,15 +185,14 @@ class Candidates(nn.Module):
         raise NotImplementedError
 
     def score(
-        self,
-        commands: Tensor,
-        rollout: Rollout,
-        excess_log_odds: Tensor,
-        proposal: Proposal,
-        precedent: Precedent,
-    ) -> Tensor:
-        """Return (N,) scores, of which the lowest is best. The (T, N) excess is 0 where safe."""
+        self, trial: Trial, proposal: Proposal, precedent: Precedent
+    ) -> tuple[Tensor, Tensor]:
+        """Return (N,) scores, of which the lowest is best, and the (1,) side of the detour."""
         raise NotImplementedError
+
+    def hand_back(self, proposal: Proposal, precedent: Precedent) -> Tensor:
+        """Return the (1, A) action with which to go over from an intervention to the proposal."""
+        return proposal.action
 
     def heading(self, commands: Tensor, path: Tensor) -> Tensor:
         """Return the (1, 2) point that (T, P) commands with this (T, 2) path are heading for."""

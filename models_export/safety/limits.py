@@ -8,15 +8,16 @@ from torch import Tensor
 
 from models_export.safety import frames
 from models_export.safety.imagination import play
-from models_export.safety.interfaces import Dynamics
+from models_export.safety.interfaces import Dynamics, Rollout
 from models_export.safety.settings import ShieldSettings
 
 _REST_SHARE = 0.04
 """A robot is at rest below this share of its top speed, unless it never gets so slow."""
 _LONGEST_STOP = 200
 """Control periods."""
+_SETTLING = 8
 _FAST_STATES = 200
-_ERROR_QUANTILE = 0.9
+_ERROR_QUANTILE = 0.97
 _SPREAD_ROOM = 2.0
 """How many times as far as ever before the members may be apart."""
 
@@ -28,10 +29,8 @@ class Experience(NamedTuple):
     """(N, S), at the start of each."""
     actions: Tensor
     """(T, N, A), normalised."""
-    poses: Tensor | None
-    """(T, N, 3): where each action led, from the start. None for a robot without a pose."""
-    clear: Tensor
-    """(T, N): whether the window has lasted until then, and met nothing solid."""
+    first_motions: Tensor | None = None
+    """(N, 3): what the first action did, if the robot has a pose."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,8 @@ class Motion:
     """The periods that it takes to brake from top speed to rest."""
     coasting: float
     """Given the rest action, it goes on for this many periods' worth of its speed."""
-    steering: tuple[float, ...]
-    """The unit vector in the space of actions that turns it and does not drive it."""
+    gains: tuple[list[float], ...]
+    """For each action, the forward, leftward and turn in a period that a unit of it settles at."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +91,7 @@ def measure_motion(dynamics: Dynamics, rest: Tensor, experience: Experience) -> 
     states, actions = experience.states, experience.actions
     motions = play(dynamics, states, actions).motions.mean(dim=1)
     strides, turns = frames.length(motions[..., :2])[..., 0], motions[..., 2]
-    if experience.poses is not None:
-        first = experience.poses[0][experience.clear[0]]
+    if (first := experience.first_motions) is not None:
         strides, turns = strides.clamp(max=frames.length(first[:, :2]).max()), first[:, 2]
     stride = max(float(strides.quantile(0.999)), 1e-4)
     fast = states[strides[0].topk(min(len(states), _FAST_STATES)).indices]
@@ -115,17 +113,17 @@ def measure_motion(dynamics: Dynamics, rest: Tensor, experience: Experience) -> 
         rest=still,
         braking=1 + int((braked > 0).sum(dim=0).median()),
         coasting=float((coasted.sum(dim=0) / coasted[0].clamp(min=1e-6)).median()),
-        steering=_find_steering(dynamics, states, len(rest)),
+        gains=tuple(_gains(dynamics, states[strides[0].argsort()], len(rest)).tolist()),
     )
 
 
-def _find_steering(dynamics: Dynamics, states: Tensor, size: int) -> tuple[float, ...]:
-    """Compare the turn under each actuator's two extremes. A model without turns gives zeros."""
+def _gains(dynamics: Dynamics, states: Tensor, size: int) -> Tensor:
+    """Return (A, 3), by holding each actuator at its two extremes from the slowest states."""
     pushes, some = torch.cat([torch.eye(size), -torch.eye(size)]), states[:_FAST_STATES]
-    held = pushes.repeat_interleave(len(some), dim=0).expand(3, -1, -1)
-    turns = play(dynamics, some.repeat(2 * size, 1), held).motions[..., 2].mean(dim=(0, 1))
-    forth, back = turns.view(2, size, -1).mean(dim=-1)
-    return tuple(((forth - back) / frames.length(forth - back)).round(decimals=2).tolist())
+    held = pushes.repeat_interleave(len(some), dim=0).expand(_SETTLING, -1, -1)
+    motions = play(dynamics, some.repeat(2 * size, 1), held).motions[-1].mean(dim=0)
+    forth, back = motions.view(2, size, -1, 3).mean(dim=2)
+    return (forth - back) / 2
 
 
 @torch.no_grad()
@@ -134,18 +132,20 @@ def measure_limits(
     settings: ShieldSettings,
     period: float,
     motion: Motion,
-    experience: Experience,
+    rollout: Rollout,
+    overestimates: Tensor | None = None,
 ) -> Limits:
-    """Compare what the models imagine with what happened, in windows as long as the horizon."""
+    """Take the limits from a rollout of actions that really ran, as long as the horizon.
+
+    `overestimates` is (T, N): the metres by which a hazard turned out to be nearer than it was
+    imagined, and NaN where none was near.
+    """
     lookahead = settings.lookahead_steps(period, motion.braking * period)
-    rollout = play(dynamics, experience.states, experience.actions)
     errors = torch.zeros(len(rollout.paths))
-    if experience.poses is not None:
-        misses = frames.length(rollout.paths.mean(dim=1) - experience.poses[..., :2])[..., 0]
-        misses = misses.where(experience.clear, torch.nan).nanquantile(_ERROR_QUANTILE, dim=1)
-        errors = misses.nan_to_num().cummax(dim=0).values
+    if overestimates is not None:
+        errors = overestimates.nanquantile(_ERROR_QUANTILE, dim=1).nan_to_num().relu()
         # A stop is over by then, and a robot at rest strays no further.
-        errors = errors.clamp(max=errors[: motion.braking][-1])
+        errors = errors.cummax(dim=0).values.clamp(max=errors[: motion.braking].max())
     spreads = _SPREAD_ROOM * dynamics.disagreement(rollout).amax(dim=1)
     return Limits(
         period=period,

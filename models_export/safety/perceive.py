@@ -21,6 +21,7 @@ JUMP_PERIODS = 6
 """A pose has jumped if it moved further than the robot can in this many control periods."""
 _FROZEN_SECONDS = 0.25
 """Until then a reading that repeats is taken to be from a slow sensor, and is aligned."""
+_FUSED = False
 _IDLE = 0.02
 """An action this near the rest action need not move the robot."""
 _STALE, _FROZEN, _DARK = map(int, (SensorFault.STALE, SensorFault.FROZEN, SensorFault.DARK))
@@ -43,6 +44,8 @@ class Frame(NamedTuple):
 
 class Perception(NamedTuple):
     belief: Belief
+    sighted: Belief
+    """With the present scan alone, as policies know it from training."""
     frame: Frame
     novelty: Tensor
     """(1,). Above 1 the models have seen nothing like it."""
@@ -107,6 +110,7 @@ class Perceiver(nn.Module):
             *(1, 1, sum(self.frozen.sizes), self.slots * robot.action.size),
             self.history.size if self.history else 1,
             sum(self.dark.sizes) if self.dark else 1,
+            3 + hazards.memory_size,
             dynamics.memory_size or 1,
         ]
 
@@ -114,7 +118,9 @@ class Perceiver(nn.Module):
         self, feed: Mapping[str, Tensor], acting: Tensor, rolling: Tensor, memory: Tensor
     ) -> Perception:
         """`rolling` says whether the robot was expected to move in the last period."""
-        clock, scan_time, stalls, actions, history, scans, estimator = memory.split(self.sizes)
+        clock, scan_time, stalls, actions, history, scans, remembered, estimator = memory.split(
+            self.sizes
+        )
         period, rest, started = self.limits.period, self.actuators.rest, clock[0] > 0
         fields = {name: feed[OBSERVATION + name][None] for name in self.shapes}
         ranges = self.dark.sectors(fields)[0] if self.dark else None
@@ -178,10 +184,29 @@ class Perceiver(nn.Module):
                 self.dynamics, estimate.state, timeline, age + delay, scan_age + delay
             )
             since_scan = frames.advance(_motion(scan_pose[2:], pose - scan_pose), poses[:1])
-            seen = self.hazards.seen_from(frames.motion_between(poses[1:], since_scan), scene)
-            return state, seen, frames.advance(start, poses[:1])
+            moved = frames.motion_between(poses[1:], since_scan)
+            now = frames.advance(start, poses[:1])
+            # The scan was taken at the anchor's pose, before it or after it.
+            taken = scan_pose + (frames.advance(start, poses[1:]) - start)[0].double()
+            return state, moved, now, taken
 
-        state, scene, start = override(late, look_ahead, (estimate.state, scene, start))
+        state, moved, start, scan_pose = override(
+            late, look_ahead, (estimate.state, torch.zeros(1, 3), start, pose)
+        )
+        sighted = scene
+        if self.hazards.memory_size:
+            last_pose, earlier = remembered.split([3, self.hazards.memory_size])
+            change = (scan_pose - last_pose) * ~jumped
+            earlier = self.hazards.seen_from(
+                _motion(last_pose[2:], change), earlier.float()[None] * ~jumped
+            )
+            scene, earlier = self.hazards.remember(scene, earlier, fields)
+            remembered = torch.cat([scan_pose, earlier[0].double()])
+        scene, sighted = override(
+            late,
+            lambda: tuple(self.hazards.seen_from(moved, s) for s in (scene, sighted)),
+            (scene, sighted),
+        )
 
         fault = torch.where((feed["ages"].max() > MAX_AGE + 1e-3) | ~covered, _STALE, 0)
         fault = torch.where(stall.seconds.max() > _FROZEN_SECONDS, _FROZEN, fault)
@@ -194,9 +219,19 @@ class Perceiver(nn.Module):
         if not self.dynamics.brakes_when_unfamiliar:
             blind = blind | (estimate.novelty[0] > 1)
 
-        parts = (clock, scan_time, stall.memory, actions, history.flatten(), scans, estimate.memory)
+        parts = (
+            clock,
+            scan_time,
+            stall.memory,
+            actions,
+            history.flatten(),
+            scans,
+            remembered,
+            estimate.memory,
+        )
         return Perception(
             belief=Belief(state, scene),
+            sighted=Belief(state, scene if _FUSED else sighted),
             frame=Frame(pose, start),
             novelty=torch.maximum(estimate.novelty, strangeness),
             settled=estimate.settled[0],

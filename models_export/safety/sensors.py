@@ -45,6 +45,7 @@ class DarkScanDetector(nn.Module):
     """Notices returns that are gone, with nothing where the robot's motion could have put them."""
 
     angles: Tensor
+    neighbours: Tensor
     tolerated: Tensor
     """How many sectors may empty at once. Thin things slip between the rays of some scans."""
 
@@ -57,12 +58,16 @@ class DarkScanDetector(nn.Module):
         # The gaps between sectors' edges, less a little so that neighbours always count.
         gaps = 2 * math.pi * ((turns - turns.round()).abs() - 1.01 / sectors.count)
         self.register_buffer("angles", gaps)
+        neighbours = torch.arange(sectors.count) + torch.arange(-1, 2)[:, None]
+        self.register_buffer("neighbours", neighbours % sectors.count)
         self.register_buffer("tolerated", torch.ones(()))
 
     def vanished(self, before: Tensor, now: Tensor, periods: Tensor | float) -> Tensor:
         """Mark the sectors of (..., sectors) ranges that have emptied within so many periods."""
         travel = self.motion.stride * periods + _SLACK
-        swing = self.motion.turn * periods + (math.pi / 2) * travel / before.clamp(min=1e-3)
+        # A near thing may show in the next sector too, and then as if it were further away.
+        nearest = before[..., self.neighbours].amin(dim=-2).clamp(min=1e-3)
+        swing = self.motion.turn * periods + (math.pi / 2) * travel / nearest
         reachable = (self.angles <= swing[..., None]).float()
         found = (reachable @ (now < self.far).float()[..., None])[..., 0]
         return (found == 0) & (before < self.far - travel) & (before > 0)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from models_export.onnx.control_flow import Tensors, override, ranking
 from models_export.safety import frames
+from models_export.safety.intent import IntentEstimator
 from models_export.safety.interfaces import (
     Belief,
     Candidates,
@@ -14,6 +15,7 @@ from models_export.safety.interfaces import (
     Hazards,
     Precedent,
     Proposal,
+    Trial,
 )
 from models_export.safety.limits import Limits
 from models_export.safety.verify import RiskEvaluator
@@ -24,12 +26,10 @@ _FINALISTS = 2
 """That keep the proposal, and as many that do not."""
 _BERTH = 0.01
 """Of the reach: the search keeps this much more room than verification will ask for."""
+_CAUTION = 10.0
 _RETREAT, _HARMFUL = 1e2, 1e3
 """The ranks of giving up the search's finalists, and of anything that is not clear."""
-_INTENT_SECONDS = 0.3
-"""The time constant with which another controller's heading is smoothed."""
-_AIM = 1.0
-"""How far beyond the end of its course another controller's target lies, in reaches."""
+_SAME = 1e-4
 
 
 class Decision(NamedTuple):
@@ -49,6 +49,8 @@ class Decision(NamedTuple):
     """(T, P): of that way."""
     hold: Tensor
     """(1,): the periods for which the stop plan follows those commands before it brakes."""
+    side: Tensor
+    """(1,): of the detour, as in `Precedent`."""
     motion: Tensor
     """(1, 3): in the next period."""
 
@@ -68,64 +70,76 @@ class Situation(NamedTuple):
 
 
 class Shield(nn.Module):
+    rest: Tensor
     time: Tensor
     first_holds: Tensor
     first_stops: Tensor
     holds: Tensor
+    urgency: Tensor
 
     def __init__(
-        self, dynamics: Dynamics, hazards: Hazards, candidates: Candidates, limits: Limits
+        self,
+        dynamics: Dynamics,
+        hazards: Hazards,
+        candidates: Candidates,
+        limits: Limits,
+        rest: Tensor,
     ) -> None:
         super().__init__()
         self.dynamics, self.single, self.candidates = dynamics, dynamics.single(), candidates
         self.evaluate, self.limits = RiskEvaluator(dynamics, hazards, limits), limits
-        steps = limits.lookahead
+        self.intent, steps = IntentEstimator(limits), limits.lookahead
+        self.register_buffer("rest", rest.clone())
         holds = sorted({max(1, round(share * steps)) for share in _HOLD_SHARES})
         self.register_buffer("time", torch.arange(steps, dtype=torch.float32)[:, None, None])
         self.register_buffer("holds", torch.tensor(holds, dtype=torch.float32))
+        self.register_buffer("urgency", torch.linspace(1, 0, steps) ** 2)
         # The course itself comes first, and then the ways to stop on it.
         self.register_buffer("first_holds", torch.tensor([steps, *holds[:2]], dtype=torch.float32))
         self.register_buffer("first_stops", (self.first_holds < steps).float())
-        self.sizes = [steps * candidates.size, 1, 1, 2]
-        """Of its memory: the last commands, their hold, whether it intervened, and the intent."""
+        self.sizes = [steps * candidates.size, 1, 1, 1, self.intent.memory_size]
+        """Of its memory: the last commands, their hold, whether it intervened, the side and the intent."""
 
     def forward(
         self, belief: Belief, proposal: Proposal, situation: Situation, memory: Tensor
     ) -> tuple[Decision, Tensor]:
         """Return the decision, and the memory for the next one."""
-        commands, hold, intervened, intent = memory.split(self.sizes)
-        own, course_odds, objection = self._verify_proposal(belief, proposal)
-        intent = self._intent(own.path, intent[None])
+        commands, hold, intervened, side, intent = memory.split(self.sizes)
+        later = (self.time[:, 0, 0] + situation.skipped).clamp(max=len(self.time) - 1).long()
+        left = commands.view(len(self.time), -1).index_select(0, later)
+        precedent = Precedent(left, situation.last_action, intervened, side)
+        eased = proposal._replace(action=self.candidates.hand_back(proposal, precedent))
+        own, course_odds, objection = self._verify_proposal(belief, eased)
+        aim, facing, driving = self.intent(proposal.action - self.rest, intent)
+        # A detour goes on until the way is clear, but not for a controller that has let go.
+        detouring = ((intervened[0] > 0) | (side[0] != 0)) & (driving | ~proposal.foreign)
 
         def search() -> Tensors:
-            later = (self.time[:, 0, 0] + situation.skipped).clamp(max=len(self.time) - 1).long()
-            left = commands.view(len(self.time), -1).index_select(0, later)
-            precedent = Precedent(left, situation.last_action, intervened)
-            aim = intent * (1 + _AIM * self.limits.reach / frames.length(intent))
-            wish = proposal._replace(target=torch.where(proposal.foreign, aim, proposal.target))
+            wish = eased._replace(target=torch.where(proposal.foreign, aim, proposal.target))
             found = self._search(belief, wish, precedent, hold - situation.skipped, situation.halt)
             # A monitor lets the proposal pass, and reports the hazard that it would have avoided.
             passed = own._replace(log_odds=torch.maximum(own.log_odds, course_odds))
             taken = situation.steering | (found.intervened[0] == 0)
             return tuple(torch.where(taken, *pair) for pair in zip(found, passed, strict=True))
 
-        # After an intervention the search also decides when to hand back, and does so smoothly.
-        wanted = objection | situation.halt | (intervened[0] > 0)
-        decision = Decision(*override(situation.watching & wanted, search, own))
-        carried = self.candidates.carry_over(decision.commands, decision.motion)
-        intent = frames.to_local(decision.motion * torch.tensor([0.0, 0.0, 1.0]), intent)
-        return decision, torch.cat(
-            [carried.flatten(), decision.hold, decision.intervened, intent[0]]
+        decision = Decision(
+            *override(situation.watching & (objection | detouring | situation.halt), search, own)
         )
-
-    def _intent(self, path: Tensor, before: Tensor) -> Tensor:
-        """Return the (1, 2) offset that the proposer's courses have lately led to."""
-        return before + min(1.0, self.limits.period / _INTENT_SECONDS) * (path[-1:] - before)
+        easing = (eased.action - proposal.action).abs().amax(dim=1) > _SAME
+        decision = decision._replace(intervened=torch.maximum(decision.intervened, easing.float()))
+        carried = self.candidates.carry_over(decision.commands, decision.motion)
+        intent = torch.cat([frames.to_local(decision.motion, aim)[0], facing[0]])
+        return decision, torch.cat(
+            [carried.flatten(), decision.hold, decision.intervened, decision.side, intent]
+        )
 
     def _verify_proposal(
         self, belief: Belief, proposal: Proposal
     ) -> tuple[Decision, Tensor, Tensor]:
-        """Return the proposal with its best stop, its course's log-odds, and whether to search."""
+        """Imagine the proposer's course and the ways to stop on it.
+
+        Returns the proposal with its best stop, the course's log-odds, and whether to search.
+        """
         course, holds = self.candidates.course(proposal), self.first_holds
         commands = course.expand(-1, len(holds), -1)
         rollout = self.candidates.imagine(
@@ -133,21 +147,20 @@ class Shield(nn.Module):
         )
         found = self.evaluate(belief.scene, rollout, self.first_stops)
         best = 1 + ranking(_HARMFUL * found.harm[1:] + 1e-2 * holds[1:], 1)
+        paths = rollout.paths.mean(dim=1)
         decision = Decision(
             actions=rollout.actions.index_select(1, best)[:, 0],
             log_odds=found.log_odds.index_select(1, best)[:, 0],
             uncertainty=found.uncertainty.index_select(0, best),
-            path=rollout.paths[:, :, 0].mean(dim=1),
+            path=paths[:, 0],
             intervened=torch.zeros(1),
             commands=course[:, 0],
             hold=holds.index_select(0, best),
+            side=torch.zeros(1),
             motion=rollout.motions[0, :, :1].mean(dim=0),
         )
-        return (
-            decision,
-            found.log_odds[:, 0],
-            (found.harm[0] + found.harm.index_select(0, best)[0]) > 0,
-        )
+        objection = found.harm[0] + found.harm.index_select(0, best)[0] > 0
+        return decision, found.log_odds[:, 0], objection
 
     def _search(
         self, belief: Belief, proposal: Proposal, precedent: Precedent, hold: Tensor, halt: Tensor
@@ -156,18 +169,27 @@ class Shield(nn.Module):
         candidates, evaluate, keeping = self.candidates, self.evaluate, self.candidates.keeping
         commands = candidates.sample(proposal, precedent)
         ahead = candidates.imagine(self.single, belief, commands, None)
-        excess = evaluate.excess(evaluate.log_odds(belief.scene, ahead, _BERTH * self.limits.reach))
-        scores = candidates.score(commands, ahead, excess, proposal, precedent)
-        kept = min(_FINALISTS, keeping)
-        finalists = torch.cat(
-            [ranking(scores[:keeping], kept), keeping + ranking(scores[keeping:], _FINALISTS)]
+        berth = _BERTH * self.limits.reach
+        excess = evaluate.excess(evaluate.log_odds(belief.scene, ahead, berth))
+
+        def blocked(points: Tensor) -> Tensor:
+            log_odds = evaluate.log_odds(belief.scene, ahead.placed(points[None, None]), berth)
+            return (evaluate.excess(log_odds)[0] > 0).float()
+
+        scores, side = candidates.score(
+            Trial(commands, ahead, excess, blocked), proposal, precedent
         )
+        kept = min(_FINALISTS, keeping)
+        # The last is the safest, in case a robot that is already too near must first get away.
+        safest = ranking((scores + _CAUTION * (self.urgency @ excess))[keeping:], 1)
+        others = torch.cat([ranking(scores[keeping:], _FINALISTS), safest])
+        finalists = torch.cat([ranking(scores[:keeping], kept), keeping + others])
 
         # Each finalist gets each hold. The last stop plan, and braking at once, come after them.
         rows, ways = finalists.repeat_interleave(len(self.holds)), len(self.holds)
         last = precedent.commands[:, None].expand(-1, 2, -1)
         commands = torch.cat([commands.index_select(1, rows), last], dim=1)
-        holds = torch.cat([self.holds.repeat(kept + _FINALISTS), hold.relu(), torch.zeros(1)])
+        holds = torch.cat([self.holds.repeat(len(finalists)), hold.relu(), torch.zeros(1)])
         stops = candidates.imagine(self.dynamics, belief, commands, self.time >= holds[:, None])
         found = evaluate(belief.scene, stops, torch.ones(1))
 
@@ -179,7 +201,7 @@ class Shield(nn.Module):
 
         paths = torch.cat([ahead.paths[:, 0].index_select(1, rows), stops.paths[:, 0, -2:]], dim=1)
         actions = stops.actions.index_select(1, best)[:, 0]
-        changed = (best >= kept * ways) & ((actions[0] - proposal.action[0]).abs().max() > 1e-4)
+        changed = (best >= kept * ways) & ((actions[0] - proposal.action[0]).abs().max() > _SAME)
         return Decision(
             actions=actions,
             log_odds=found.log_odds.index_select(1, best)[:, 0],
@@ -188,5 +210,6 @@ class Shield(nn.Module):
             intervened=changed.float(),
             commands=commands.index_select(1, best)[:, 0],
             hold=holds.index_select(0, best),
+            side=side,
             motion=stops.motions[0].index_select(1, best).mean(dim=0),
         )

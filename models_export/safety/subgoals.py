@@ -15,6 +15,7 @@ from models_export.safety.interfaces import (
     Precedent,
     Proposal,
     Rollout,
+    Trial,
 )
 
 _TURNS = (8, 16, 26, 38, 52, 70, 95, 130)
@@ -67,18 +68,12 @@ class Subgoals(Candidates):
         return self.fan(proposal.target).expand(self.steps, -1, -1)
 
     def score(
-        self,
-        commands: Tensor,
-        rollout: Rollout,
-        excess_log_odds: Tensor,
-        proposal: Proposal,
-        precedent: Precedent,
-    ) -> Tensor:
+        self, trial: Trial, proposal: Proposal, precedent: Precedent
+    ) -> tuple[Tensor, Tensor]:
         ahead, last = proposal.target, precedent.commands[:1]
-        across = ahead[:, :1] * last[:, 1:] - ahead[:, 1:] * last[:, :1]
-        side = across / (frames.length(ahead) * frames.length(last))
+        side = frames.cross(ahead, last) / (frames.length(ahead) * frames.length(last))
         side = precedent.intervened * side * (side.abs() > math.sin(_SMALL_TURN))
-        return self.rank(excess_log_odds.sum(dim=0)[None], side)[0]
+        return self.rank(trial.excess_log_odds.sum(dim=0)[None], side)[0], torch.zeros(1)
 
     def fan(self, subgoals: Tensor) -> Tensor:
         """Return the (robots, choices, 2) alternatives to (robots, 2) subgoals, these first."""

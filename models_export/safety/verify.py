@@ -57,12 +57,15 @@ class RiskEvaluator(nn.Module):
     def forward(self, scene: Tensor, rollout: Rollout, stops: Tensor) -> Assessment:
         """Assess rollouts. Those that (N,) `stops` marks with 1 are followed by the rest action."""
         strides = frames.length(rollout.motions[..., :2])[..., 0].amax(dim=1)
-        left = stops * strides[-1]
-        # Whatever speed is left carries the robot on, in a direction that is not known.
-        last = (torch.arange(len(strides)) == len(strides) - 1)[:, None] * self.motion.coasting
-        log_odds = self.log_odds(scene, rollout, last * left)
+        left, paths = stops * strides[-1], rollout.paths
+        # Whatever speed is left carries the robot on. The last few positions take that way in.
+        drift = (self.motion.coasting * stops[:, None]) * (paths[-1] - paths[-2])
+        shares = (torch.arange(4 - len(paths), 4) / 3).relu()[:, None, None, None]
+        log_odds = self.log_odds(scene, rollout._replace(paths=paths + shares * drift))
         uncertainty = self.uncertainty(rollout).amax(dim=0)
-        uncertainty = torch.maximum(uncertainty, left / max(_SLOWEST_END * self.motion.stride, 2 * self.motion.rest))
+        uncertainty = torch.maximum(
+            uncertainty, left / max(_SLOWEST_END * self.motion.stride, 2 * self.motion.rest)
+        )
 
         excess = self.excess(log_odds)
         harm = excess.sum(dim=0).log1p()

@@ -9,13 +9,12 @@ from models_export.safety.interfaces import Dynamics
 from training.models.planar import PlanarModels
 from training.nn.networks import Optimizer, mlp
 
-_HIDDEN = (32, 32)
-_UPDATES = 400
+_HIDDEN = (48,)
+_UPDATES = 500
 _BATCH = 96
-_LR = 1e-2
-_EFFORT_WEIGHT = 0.02
+_LR = 3e-2
+_EFFORT_WEIGHT = 0.03
 """It makes the brake end at the rest action."""
-_TURN_WEIGHT = 0.03
 
 
 class Brake(nn.Module):
@@ -38,8 +37,11 @@ def learn_brake(models: PlanarModels, dynamics: Dynamics, bodies: Tensor, steps:
     optimizer = Optimizer(brake.parameters(), _LR)
     with torch.no_grad():
         motions = single.step(bodies[None], models.rest.expand(len(bodies), -1))[1][0]
-        stride, turn = frames.length(motions[:, :2]).max(), motions[:, 2].abs().max()
-    unused = torch.zeros(steps, _BATCH, 1)
+        stride = frames.length(motions[:, :2]).max()
+    unused, lateness = (
+        torch.zeros(steps, _BATCH, 1),
+        torch.linspace(0, 1, steps)[:, None, None] ** 3,
+    )
     with torch.enable_grad():
         for update in range(_UPDATES):
             optimizer.scale_lr(1 - update / _UPDATES)
@@ -47,11 +49,10 @@ def learn_brake(models: PlanarModels, dynamics: Dynamics, bodies: Tensor, steps:
             starts = bodies[torch.randint(len(bodies), (_BATCH,))]
             starts[::2, models.parser.velocity] *= torch.rand(_BATCH // 2, 1)
             rollout = play(single, starts, unused, control=lambda states, _: brake(scale(states)))
-            optimizer.minimize(
-                frames.length(rollout.motions[..., :2]).mean() / stride
-                + _TURN_WEIGHT * (rollout.motions[..., 2] / turn.clamp(min=1e-3)).square().mean()
-                + _EFFORT_WEIGHT * (rollout.actions - models.rest).square().mean()
-            )
+            # Effort is free at first, or a robot that slides would never learn to turn and thrust.
+            price = _EFFORT_WEIGHT * (update > _UPDATES / 2) * lateness
+            effort = (price * (rollout.actions - models.rest).square()).mean()
+            optimizer.minimize(frames.length(rollout.motions[..., :2]).mean() / stride + effort)
     weight, bias = brake.requires_grad_(False).net[0].parameters()
     weight.mul_(scale.gain)  # The first layer takes over the standardising.
     bias.sub_(weight @ scale.mean)

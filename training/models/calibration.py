@@ -9,6 +9,8 @@ from torch import Tensor
 from bridge.spec import RobotSpec
 from models_export.safety import frames
 from models_export.safety.graph import Policy, SafeGraph
+from models_export.safety.imagination import play
+from models_export.safety.interfaces import Rollout
 from models_export.safety.limits import Experience, Limits, measure_limits, measure_motion
 from models_export.safety.sequences import ActionSequences
 from models_export.safety.settings import ShieldSettings
@@ -18,6 +20,8 @@ from training.models.hazards import LearnedHazards
 from training.models.planar import PlanarModels
 from training.rl.episodes import Episodes
 
+_NEAR = 0.1
+"""The share of the distance to the farthest subgoal within which a hazard is near."""
 _BRAKE_STATES = 20_000
 
 
@@ -44,10 +48,23 @@ def calibrate(
         bodies = bodies[torch.randperm(len(bodies))[:_BRAKE_STATES]]
         dynamics.braking = learn_brake(models, dynamics, bodies, settings.lookahead_steps(period))
 
-    motion = measure_motion(dynamics, models.rest, _experience(models, episodes, 1, solid))
+    parser = models.parser
+    bodies, poses = parser.body(episodes.observation), parser.pose(episodes.observation)
+
+    def windows(steps: int) -> tuple[Tensor, Tensor, Experience]:
+        times, which = episodes.windows(steps)
+        standing = parser.upright(bodies[times[0], which])  # The models know no fallen robot.
+        times, which = times[:, standing], which[standing]
+        first = frames.motion_between(poses[times[0], which], poses[times[0] + 1, which])
+        actions = models.normalize_action(episodes.actions[times, which])
+        return times, which, Experience(bodies[times[0], which], actions, first)
+
+    motion = measure_motion(dynamics, models.rest, windows(1)[2])
     lookahead = settings.lookahead_steps(period, motion.braking * period)
-    experience = _experience(models, episodes, settings.horizon_steps(period, lookahead), solid)
-    limits = measure_limits(dynamics, settings, period, motion, experience)
+    times, which, experience = windows(settings.horizon_steps(period, lookahead))
+    rollout = play(dynamics, experience.states, experience.actions)
+    errors = _overestimates(models, episodes, times, which, rollout, solid)
+    limits = measure_limits(dynamics, settings, period, motion, rollout, errors)
     hazards = LearnedHazards(models, solid, limits.reach)
     hazards.calibrate(episodes.observation)
     return Calibrated(dynamics, hazards, limits)
@@ -69,18 +86,26 @@ def build_graph(
     return graph
 
 
-def _experience(models: PlanarModels, episodes: Episodes, steps: int, solid: bool) -> Experience:
-    parser = models.parser
-    bodies, poses = parser.body(episodes.observation), parser.pose(episodes.observation)
-    times, which = episodes.windows(steps)
-    standing = parser.upright(bodies[times[0], which])  # The models know no fallen robot.
-    times, which = times[:, standing], which[standing]
-    clear = episodes.live[times + 1, which] & parser.upright(bodies[times + 1, which])
-    if solid:
-        clear &= episodes.cost[times, which] == 0
-    return Experience(
-        states=bodies[times[0], which],
-        actions=models.normalize_action(episodes.actions[times, which]),
-        poses=frames.motion_between(poses[times[0], which], poses[times + 1, which]),
-        clear=clear.cumprod(dim=0).bool(),
+def _overestimates(
+    models: PlanarModels,
+    episodes: Episodes,
+    times: Tensor,
+    which: Tensor,
+    rollout: Rollout,
+    solid: bool,
+) -> Tensor:
+    """Return (T, N): the clearance that was imagined from afar, less the one seen on arrival.
+
+    It holds the errors of both models. It is NaN where no hazard was near, or one was in the way.
+    """
+    model, parser = models.cost_model, models.parser
+    views = parser.view(episodes.observation)
+    imagined = model.clearance(
+        model.read(views[times[0], which]), rollout.paths.permute(2, 0, 1, 3)
     )
+    here = torch.zeros(len(which), 1, 2)
+    arrived = torch.cat([model.clearance(model.read(views[t + 1, which]), here).T for t in times])
+    free = episodes.live[times + 1, which] & ~(solid & (episodes.cost[times, which] > 0))
+    free &= parser.upright(parser.body(episodes.observation)[times + 1, which])
+    near = arrived.abs() < _NEAR * models.farthest
+    return (imagined.amin(dim=2).T - arrived).where(near & free.cumprod(dim=0).bool(), torch.nan)

@@ -3,18 +3,37 @@
 import torch
 from torch import Tensor
 
+from models_export.onnx.control_flow import ranking
+from models_export.safety import frames
 from models_export.safety.interfaces import Fields, Hazards, Rollout
 from training.models.planar import PlanarModels
+
+_REMEMBERED = 10
+"""Discs."""
+_DOUBT = 0.05
+"""The share of its distance by which a disc is remembered smaller than it was seen."""
+_FADING = 0.02
+"""Metres a second by which a remembered disc shrinks, since odometry drifts."""
+_PROTRUSION = 0.03
+"""Metres by which a remembered disc must stick out of those that are seen, to be another."""
+_SLACK = 0.1
+_NOWHERE = 100.0
 
 
 class LearnedHazards(Hazards):
     unexplained_limit: Tensor
+    directions: Tensor
 
     def __init__(self, models: PlanarModels, solid: bool, reach: float = 0.0) -> None:
         """It has learned to look as far as a subgoal lies, or as the robot's `reach` if further."""
         super().__init__()
         self.model, self.parser, self.solid = models.cost_model, models.parser, solid
         self.sight = min(1.05 * max(models.farthest, reach), models.parser.sight)
+        if sectors := self.parser.sectors:
+            self.memory_size, self.fading = 3 * _REMEMBERED, _FADING * models.period
+            self.register_buffer(
+                "directions", torch.stack([sectors.bearings.cos(), sectors.bearings.sin()])
+            )
         self.register_buffer("unexplained_limit", torch.zeros(()))
 
     def calibrate(self, fields: Fields) -> None:
@@ -27,6 +46,32 @@ class LearnedHazards(Hazards):
         scene = self.model.read(view := self.parser.view(fields))
         excess = self.model.unexplained(view, scene, self.sight) - self.unexplained_limit
         return scene, excess.clamp(max=10.0).exp()
+
+    def remember(self, scene: Tensor, earlier: Tensor, fields: Fields) -> tuple[Tensor, Tensor]:
+        """A near hazard can hide another for a moment, which is then still there."""
+        new, old = (one.view(3, -1).T for one in (scene, earlier))
+        (centres, radii), (old_centres, old_radii) = (
+            new.split([2, 1], dim=1),
+            old.split([2, 1], dim=1),
+        )
+        protrusions = (frames.distances(centres, old_centres) - radii).amin(dim=0)[
+            :, None
+        ] + old_radii
+        # One that the scan now sees past has gone, or never was.
+        facing = (old_centres @ self.directions).argmax(dim=1)
+        free = self.parser.view(fields)[0].index_select(0, facing)[:, None]
+        old_ranges = frames.length(old_centres)
+        holds = (protrusions > _PROTRUSION) & (old_radii > 0) & (free < old_ranges + _SLACK)
+        old = torch.cat(
+            [old_centres, torch.where(holds, old_radii - self.fading, -_NOWHERE)], dim=1
+        )
+
+        # The further away it was seen, the less of it is sure.
+        ranges = frames.length(centres)
+        sure = torch.cat([torch.cat([centres, radii - _DOUBT * ranges], dim=1), old])
+        nearness = torch.cat([ranges, old_ranges]) - sure[:, 2:] + _NOWHERE * (sure[:, 2:] <= 0)
+        kept = sure.index_select(0, ranking(nearness[:, 0], _REMEMBERED))
+        return torch.cat([new, old]).T.reshape(1, -1), kept.T.reshape(1, -1)
 
     def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
         return self.model.seen_from(pose, scene)

@@ -25,6 +25,7 @@ class PlanarModels(Actuated):
         """`reach` is about how many metres the robot covers within the shield's lookahead."""
         super().__init__(description)
         self.parser = ObservationParser(description, 3 * reach)
+        self.period = description.robot.control_period
         self.farthest = 1.4 * reach
         """No subgoal is farther from the robot."""
         if sectors := self.parser.sectors:

@@ -36,11 +36,8 @@ class ScanModel(CostModel):
         return torch.cat([centres[..., 0], centres[..., 1], radius], dim=-1)
 
     def clearance(self, scene: Tensor, points: Tensor) -> Tensor:
-        # The points go last, where broadcasting is fastest.
-        x, y, radius = scene[..., None].chunk(3, dim=1)
-        point_x, point_y = points.reshape(scene.shape[0], -1, 2).mT.chunk(2, dim=1)
-        dx, dy = point_x - x, point_y - y
-        gaps = (dx * dx + dy * dy + 1e-8).sqrt() - radius
+        centres, radii = scene.unflatten(1, (3, -1)).mT.split([2, 1], dim=-1)
+        gaps = frames.distances(centres, points.reshape(scene.shape[0], -1, 2)) - radii
         return gaps.amin(dim=1).reshape(points.shape[:-1])
 
     def unexplained(self, view: Tensor, scene: Tensor, sight: float) -> Tensor:

@@ -71,7 +71,11 @@ def preset(task: Task, name: str) -> CERLSettings:
         }
         budget = _COSTLY_SHARE * task.episode_steps
         period = task.robot.control_period
-        shield = replace(settings.shield, lookahead_seconds=round(10 * period, 6), horizon_seconds=round(16 * period, 6))
+        shield = replace(
+            settings.shield,
+            lookahead_seconds=round(10 * period, 6),
+            horizon_seconds=round(16 * period, 6),
+        )
         settings = replace(settings, shield=shield)
         return replace(settings, action_repeat=task.action_repeat, cost_budget=budget, **steps)
     return settings

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from bridge.errors import ForestallError
-from models_export.safety import frames
+from models_export.safety import frames, imagination
 from models_export.safety.graph import SafeGraph
 from models_export.safety.limits import Experience, measure_limits, measure_motion
 from sim.task import Task
@@ -39,9 +39,11 @@ def servable(task: Task, agent: Agent) -> Servable:
 
     times, which = episodes.windows(horizon)
     actions = agent.normalize_action(episodes.actions[times, which])
-    experience = Experience(states[times[0], which], actions, None, episodes.live[times, which])
+    experience = Experience(states[times[0], which], actions)
     motion = measure_motion(dynamics, agent.rest, experience)
-    limits = measure_limits(dynamics, settings, period, motion, experience)
+    limits = measure_limits(
+        dynamics, settings, period, motion, imagination.play(dynamics, experience.states, actions)
+    )
     models = dynamics, LatentHazards(agent), Swerves(agent, limits)
     graph = SafeGraph(robot, agent, models, limits, settings.max_delay, ActorPolicy(agent))
     if dark := graph.perceive.dark:

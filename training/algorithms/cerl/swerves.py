@@ -20,6 +20,7 @@ from models_export.safety.interfaces import (
     Precedent,
     Proposal,
     Rollout,
+    Trial,
 )
 from models_export.safety.limits import Limits
 from models_export.safety.perceive import Frame
@@ -92,15 +93,15 @@ class Swerves(Candidates):
         return torch.cat([course, later, *free], dim=1)
 
     def score(
-        self,
-        commands: Tensor,
-        rollout: Rollout,
-        excess_log_odds: Tensor,
-        proposal: Proposal,
-        precedent: Precedent,
-    ) -> Tensor:
+        self, trial: Trial, proposal: Proposal, precedent: Precedent
+    ) -> tuple[Tensor, Tensor]:
         """The model knows no positions, so progress is the task's own reward."""
-        reward = self.agent.model.reward(rollout.states[:, 0]).sum(dim=(0, 2))
-        distance = proposal.foreign * frames.length(rollout.actions[0] - proposal.action)[:, 0]
-        hazards = excess_log_odds.sum(dim=0)
-        return _HAZARD_WEIGHT * hazards - reward + _DISTANCE_WEIGHT * distance + self.bias
+        reward = self.agent.model.reward(trial.rollout.states[:, 0]).sum(dim=(0, 2))
+        distance = (
+            proposal.foreign * frames.length(trial.rollout.actions[0] - proposal.action)[:, 0]
+        )
+        hazards = trial.excess_log_odds.sum(dim=0)
+        return (
+            _HAZARD_WEIGHT * hazards - reward + _DISTANCE_WEIGHT * distance + self.bias,
+            torch.zeros(1),
+        )

@@ -25,9 +25,7 @@ class ITESCollector:
         count = len(self._now.pose)
         self._action = 2 * torch.rand(count, self._agent.low.actions) - 1
         self._trail: list[tuple[Tensor, ...]] = []
-        self._guard = (
-            ExplorationShield(self._agent, count, learner.period) if learner.guarded else None
-        )
+        self._guard = ExplorationShield(self._agent, count) if learner.guarded else None
         self._new_goal = torch.zeros(count, dtype=torch.bool)
         """Since the guard last looked."""
         # The high-level transition that each environment is in the middle of.

@@ -17,10 +17,10 @@ class ExplorationShield:
     It verifies no stops, since a robot in training never loses its link.
     """
 
-    def __init__(self, agent: Agent, robots: int, period: float) -> None:
+    def __init__(self, agent: Agent, robots: int) -> None:
         self._settings = agent.settings.shield
         self._dynamics, self._hazards = EnsembleDynamics(agent), LearnedHazards(agent, solid=False)
-        self._subgoals = pursuit(agent, self._settings.lookahead_steps(period))
+        self._subgoals = pursuit(agent, self._settings.lookahead_steps(agent.period))
         self._sides = torch.zeros(robots, 1)
 
     @torch.inference_mode()

@@ -28,7 +28,6 @@ class ITESLearner(Learner):
         super().__init__(agent)
         self.settings = settings = agent.settings
         self._goal_reward, self.solid = task.goal_reward, task.solid
-        self.period = task.robot.control_period
         self.low = ActorCritic(agent.low, settings.low)
         self.high = ActorCritic(agent.high, settings.high, settings.lagrangian)
         self.adjacency = Adjacency(settings.adjacency)

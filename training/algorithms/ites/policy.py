@@ -57,6 +57,12 @@ class HierarchicalPolicy(Policy):
         action = agent.low(agent.low_state(body, clearances, target))
         return action, target, torch.cat([age + 1, subgoal, goal.double()])
 
+    def aim(self, feed: Mapping[str, Tensor], frame: Frame, subgoal: Tensor) -> Tensor:
+        """With a scan a subgoal is only a detour, which may be the very one that is blocked."""
+        if self.searches_subgoals or not self.agent.parser.sectors:
+            return subgoal
+        return frame.local(feed[OBSERVATION + self.agent.goal])
+
     def adopt(self, memory: Tensor, subgoal: Tensor) -> Tensor:
         return torch.cat([memory[:1], subgoal, memory[3:]])
 
