@@ -106,10 +106,10 @@ class SafeGraph(nn.Module):
         self.dynamics, self.max_delay = dynamics, max_delay
         self.perceive = Perceiver(robot, actuators, dynamics, hazards, limits, max_delay)
         self.evaluate = RiskEvaluator(dynamics, hazards, limits)
-        self.shield = Shield(dynamics, hazards, candidates, limits, actuators.rest)
+        self.shield = Shield(dynamics, hazards, candidates, limits)
         self.subgoal_shield = None
         if policy and policy.pursuit and policy.searches_subgoals:
-            self.subgoal_shield = Shield(dynamics, hazards, policy.pursuit, limits, actuators.rest)
+            self.subgoal_shield = Shield(dynamics, hazards, policy.pursuit, limits)
         self.step_sizes = [
             *(1, limits.lookahead * robot.action.size, policy.memory_size if policy else 1),
             sum(self.shield.sizes),

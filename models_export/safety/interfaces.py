@@ -12,6 +12,8 @@ from torch import Tensor, nn
 
 Fields = Mapping[str, Tensor]
 """An observation's fields, each with a first dimension of one row for each robot."""
+Probe = Callable[[Tensor, float], Tensor]
+"""From (K, 2) points and a berth in metres to (K,): 1 where a hazard is so near, and else 0."""
 
 
 class Actuators(Protocol):
@@ -146,8 +148,6 @@ class Precedent(NamedTuple):
     """(1, A)"""
     intervened: Tensor
     """(1,): 1 or 0."""
-    side: Tensor
-    """(1,): 1 or -1 during a detour to the left or right, and else 0."""
 
 
 class Trial(NamedTuple):
@@ -158,8 +158,7 @@ class Trial(NamedTuple):
     rollout: Rollout
     excess_log_odds: Tensor
     """(T, N), which is 0 where they are safe."""
-    blocked: Callable[[Tensor], Tensor]
-    """Gives 1 for each of (K, 2) points that lies in a hazard, and else 0."""
+    blocked: Probe
 
 
 class Candidates(nn.Module):
@@ -176,7 +175,7 @@ class Candidates(nn.Module):
         """Follow (T, N, P) commands, but brake wherever (T, N, 1) `braking` is true."""
         raise NotImplementedError
 
-    def course(self, proposal: Proposal) -> Tensor:
+    def course(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         """Return the (T, 1, P) commands that the proposer is expected to go on with."""
         raise NotImplementedError
 
@@ -187,12 +186,8 @@ class Candidates(nn.Module):
     def score(
         self, trial: Trial, proposal: Proposal, precedent: Precedent
     ) -> tuple[Tensor, Tensor]:
-        """Return (N,) scores, of which the lowest is best, and the (1,) side of the detour."""
+        """Return (N,) scores, of which the lowest is best, and (1,): 1 while a detour must go on."""
         raise NotImplementedError
-
-    def hand_back(self, proposal: Proposal, precedent: Precedent) -> Tensor:
-        """Return the (1, A) action with which to go over from an intervention to the proposal."""
-        return proposal.action
 
     def heading(self, commands: Tensor, path: Tensor) -> Tensor:
         """Return the (1, 2) point that (T, P) commands with this (T, 2) path are heading for."""

@@ -1,70 +1,81 @@
-"""How far a target is by a way round the hazards, so that the search is not lured into a pocket."""
+"""How far a target is by a way round the hazards, so that the search is not lured into a pocket.
 
-from collections.abc import Callable
+It is a navigation function, on a small grid that lies along the line to the target.
+"""
+
+import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import grid_sample, max_pool2d
 
-from models_export.onnx.control_flow import ranking
+from models_export.onnx.control_flow import Tensors, override, scan
 from models_export.safety import frames
+from models_export.safety.interfaces import Probe
 
-_RAYS = 24
-_SAMPLES = 8
-"""Along each of a route's two legs."""
-_WAYPOINTS = (1, 3, 5, 7)
-"""The samples of a ray at which a route may turn toward the target."""
-_BLOCKED = 1.0
-"""The reaches that a second leg is taken to be longer if all of it lies in hazards."""
-_FARTHEST = 2.0
-"""A target beyond so many reaches is drawn nearer, or hazards would slip between the samples."""
-_DISLOYALTY = 0.8
-"""The reaches that a way on the other side than the last is taken to be longer."""
-_HIDDEN = 1e3
+_CELLS_PER_REACH = 9
+_BEHIND, _AHEAD, _ASIDE = 6, 16, 11
+"""The cells that the grid has behind the robot, ahead of it and to either side."""
+_SWEEPS = 22
+_BERTH = 0.3
+"""In cells. A gap that is narrower than two of these does not count as a way."""
+_BLOCKED = 10.0
+"""The cells that it costs more to cross one that is blocked."""
+_UNREACHED = 25.0
+"""Cells that are added to the straight distance where no way has been found."""
 
 
 class Routes(nn.Module):
-    """Routes of two straight legs, of which the first is clear from where the robot is."""
-
-    rays: Tensor
-    near: Tensor
+    cells: Tensor
     shares: Tensor
-    waypoints: Tensor
+    centre: Tensor
+    half_size: Tensor
 
     def __init__(self, reach: float) -> None:
         super().__init__()
-        shares = torch.arange(1, _SAMPLES + 1)[:, None, None] / _SAMPLES
-        ring = frames.rings((reach,), [360 * ray / _RAYS for ray in range(_RAYS)])[1:]
-        self.register_buffer("shares", shares)
-        self.register_buffer("rays", shares * ring)
-        self.register_buffer("waypoints", torch.tensor(_WAYPOINTS))
-        self.register_buffer("near", (torch.arange(len(_WAYPOINTS) * _RAYS) < (len(_WAYPOINTS) - 1) * _RAYS).float())
-        self.reach = reach
+        self.cell = reach / _CELLS_PER_REACH
+        along, across = torch.arange(-_BEHIND, _AHEAD + 1.0), torch.arange(-_ASIDE, _ASIDE + 1.0)
+        self.shape = (1, 1, len(across), len(along))
+        cells = self.cell * torch.stack(
+            torch.meshgrid(along, across, indexing="xy"), dim=-1
+        ).flatten(0, 1)
+        least, most = cells.aminmax(dim=0)
+        self.register_buffer("cells", cells)
+        self.register_buffer("centre", (least + most) / 2)
+        self.register_buffer("half_size", (most - least) / 2)
+        self.register_buffer("shares", torch.linspace(0, 1, _AHEAD + 1)[1:, None])
 
-    def forward(
-        self, points: Tensor, target: Tensor, side: Tensor, blocked: Callable[[Tensor], Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """Return the (K,) metres from (K, 2) points to a (1, 2) target, and the best way's side.
+    def forward(self, points: Tensor, target: Tensor, blocked: Probe) -> tuple[Tensor, Tensor]:
+        """Return the (K,) metres from (K, 2) points to a (1, 2) target, and if it is obstructed."""
+        target = frames.shorten(target, (_AHEAD - 2) * self.cell)
+        obstructed = blocked(self.shares * target, _BERTH * self.cell).amax(dim=0, keepdim=True)
+        straight = frames.length(points - target)[:, 0]
+        (ways,) = override(
+            obstructed[0] > 0, lambda: (self._round(points, target, blocked),), (straight,)
+        )
+        return ways, obstructed
 
-        A side is 1 for left, -1 for right and 0 for the direct way. It prefers the last `side`.
-        `blocked` gives 1 for each of (K, 2) points that lies in a hazard, and else 0.
-        """
-        target = frames.shorten(target, _FARTHEST * self.reach)
-        # The robot's own place is a waypoint too, whose second leg is the direct way.
-        turns = self.rays.index_select(0, self.waypoints).flatten(0, 1)
-        starts = torch.cat([torch.zeros(1, 2), turns])
-        legs = starts + (self.shares - 0.5 / _SAMPLES) * (target - starts)
-        found = blocked(torch.cat([self.rays, legs], dim=1).flatten(0, 1)).view(_SAMPLES, -1)
-        on_rays, direct, on_legs = found.split([_RAYS, 1, len(turns)], dim=1)
+    def _round(self, points: Tensor, target: Tensor, blocked: Probe) -> Tensor:
+        cos, sin = (target / frames.length(target)).split(1, dim=1)
+        places = frames.rotate(self.cells, cos, sin)
+        step = (self.cell * (1 + _BLOCKED * blocked(places, _BERTH * self.cell))).view(self.shape)
+        diagonal = math.sqrt(2) * step
+        straight = frames.length(places - target).view(self.shape)
 
-        hidden = on_rays.cumsum(dim=0).index_select(0, self.waypoints).flatten()
-        detours = (_BLOCKED * self.reach) * on_legs.mean(dim=0).sqrt()
-        # A near waypoint that has no clear way on is a pocket. A far one may lead round.
-        hidden = hidden + on_legs.amax(dim=0) * self.near
-        sides = frames.cross(target, turns)[:, 0].sign()
-        disloyalty = (_DISLOYALTY * self.reach) * (sides * side < 0)
-        left = frames.length(target - turns)[:, 0] + detours + disloyalty + _HIDDEN * hidden
-        best = ranking(left + frames.length(turns)[:, 0], 1)
-        obstructed = direct.amax(dim=0)
-        left = torch.cat([left, _HIDDEN * obstructed])
-        ways = frames.distances(torch.cat([turns, target]), points) + left[:, None]
-        return ways.amin(dim=0), obstructed * sides.index_select(0, best)
+        # The values are minus the distances, since there is pooling only for the greatest.
+        def sweep(carry: Tensors, _: Tensors) -> tuple[Tensors, Tensors]:
+            (values,) = carry
+            rows, columns = (
+                max_pool2d(values, (1, 3), 1, (0, 1)),
+                max_pool2d(values, (3, 1), 1, (1, 0)),
+            )
+            beside = torch.maximum(rows, columns) - step
+            around = max_pool2d(rows, (3, 1), 1, (1, 0)) - diagonal
+            return (torch.maximum(values, torch.maximum(beside, around)),), ()
+
+        start = -straight - (_UNREACHED * self.cell) * (straight > 1.5 * self.cell)
+        (values,), _ = scan(sweep, (start,), (torch.zeros(_SWEEPS),))
+        inside = (frames.rotate(points, cos, -sin) - self.centre) / self.half_size
+        return -grid_sample(
+            values, inside[None, None], padding_mode="border", align_corners=True
+        ).flatten()

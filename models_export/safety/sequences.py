@@ -36,11 +36,16 @@ _HASTE_WEIGHT = 0.3
 _TURN_RATE_STEP = 0.9
 """Radians a second by which the shield may change the turn rate from one period to the next."""
 _UNHINDERED = 10.0
-_LOYALTY = 0.3
-_ONWARD = 0.1
+_LOYALTY = 0.15
+_AIM = 1.3
+_TURN_SECONDS = 0.22
+_IDLE = 0.05
+_BACKWARD_WEIGHT = 1.0
+_JOLT = 0.15
+_SHARP = 16
+_ONWARD = 0.2
 _MARKS = 3
 """The places along a rollout from which the way to the target is measured."""
-_ROUTE_SHARE = 0.9
 
 
 def extremes(size: int, count: int) -> Tensor:
@@ -66,9 +71,10 @@ class ActionSequences(Candidates):
     cruising: Tensor
     noise: Tensor
     weights: Tensor
-    imposed: Tensor
+    bias: Tensor
     steering: Tensor
-    periods: Tensor
+    gains: Tensor
+    slews: Tensor
     marks: Tensor
 
     def __init__(self, limits: Limits, rest: Tensor, least: Tensor, most: Tensor) -> None:
@@ -97,8 +103,8 @@ class ActionSequences(Candidates):
         noise = torch.cat([torch.zeros(steps, 1, self.size), noise, -noise], dim=1)
 
         self.keeping = 1 + noise.shape[1] + len(turns)
-        self.routes = Routes(_ROUTE_SHARE * limits.reach)
-        self.slew = _TURN_RATE_STEP * limits.period / float(frames.length(turn_gains))
+        self.routes = Routes(limits.reach)
+        slew = _TURN_RATE_STEP * limits.period / float(frames.length(turn_gains))
         buffers = {
             "rest": rest,
             "least": least,
@@ -109,9 +115,12 @@ class ActionSequences(Candidates):
             "cruising": (~turning & ~driven).float(),
             "noise": noise,
             "weights": _HAZARD_WEIGHT * _DISCOUNT ** (torch.arange(steps) / steps),
-            "imposed": (torch.arange(2 * self.keeping) >= self.keeping).float(),
+            "bias": torch.tensor(
+                [0.0] * self.keeping + [_TOLERANCE] * self.keeping + [_JOLT] * _SHARP
+            ),
             "steering": steering,
-            "periods": time + 1.0,
+            "gains": torch.tensor(limits.motion.gains),
+            "slews": slew * (time + 1.0),
             "marks": torch.linspace(0, steps - 1, 1 + _MARKS).round().long()[1:],
         }
         for name, value in buffers.items():
@@ -122,69 +131,70 @@ class ActionSequences(Candidates):
     ) -> Rollout:
         return play(dynamics, belief.state, commands, braking)
 
-    def course(self, proposal: Proposal) -> Tensor:
-        """The proposal's turn lasts for the reaction time, and its drive goes on."""
-        return torch.where(self.reacting, proposal.action, self._straight(proposal.action))
+    def course(self, proposal: Proposal, precedent: Precedent) -> Tensor:
+        """The proposal's turn lasts for the reaction time, and its drive goes on.
+
+        After an intervention the steering goes over to it gradually.
+        """
+        course = torch.where(self.reacting, proposal.action, self._straight(proposal.action))
+        return torch.where(precedent.intervened > 0, self._eased(course, precedent.action), course)
 
     def sample(self, proposal: Proposal, precedent: Precedent) -> Tensor:
-        drive = self._straight(proposal.action)
-        manoeuvres = self.manoeuvres + self.cruising * drive
+        course = self.course(proposal, precedent)
+        manoeuvres = self.manoeuvres + self.cruising * self._straight(proposal.action)
         variations = precedent.commands[:, None] + self.noise
-        free = torch.cat([self.course(proposal), variations, manoeuvres], dim=1)
-        free = free.clamp(self.least, self.most)
-        eased = self._eased(free, precedent.action, self.periods)
-        return torch.cat([torch.where(self.reacting, proposal.action, free), eased], dim=1)
+        free = torch.cat([course, variations, manoeuvres], dim=1).clamp(self.least, self.most)
+        sharp = free[:, -_SHARP:]
+        kept, eased = torch.where(self.reacting, course, free), self._eased(free, precedent.action)
+        return torch.cat([kept, eased, sharp], dim=1)
 
     def score(
         self, trial: Trial, proposal: Proposal, precedent: Precedent
     ) -> tuple[Tensor, Tensor]:
         """Rank by the way left to the target, the hazards met and the jerk."""
         (commands, rollout, excess, blocked), reach = trial, self.limits.reach
-        paths = rollout.paths[:, 0]
+        paths, (heading, driving) = rollout.paths[:, 0], self._wish(proposal.action)
+        guess = (_AIM * reach) * driving * heading
         onward = paths[-1:] + (_ONWARD * len(paths)) * (paths[-1:] - paths[-2:-1])
         marks = torch.cat([paths.index_select(0, self.marks), onward])
-        ways, side = self.routes(marks.flatten(0, 1), proposal.target, precedent.side, blocked)
+        target = torch.where(proposal.foreign, guess, proposal.target)
+        ways, obstructed = self.routes(marks.flatten(0, 1), target, blocked)
         ways = ways.view(len(marks), -1)
-        way_left = (ways.amin(dim=0) + ways.mean(dim=0)) / reach
+        # Leaving the way that was chosen last has a price, or noise would make the robot dither.
+        swing = frames.length(paths[-1] - paths[-1, self.keeping + 1])[:, 0]
+        metres = ways.amin(dim=0) + ways.mean(dim=0) + _LOYALTY * precedent.intervened * swing
+
+        # Another controller has its reasons for going no faster, and for not going backward.
+        strides = rollout.motions[:, 0, :, :2]
+        speeds = frames.length(strides)[..., 0]
+        haste = (speeds - speeds[:, :1].amax(dim=0)).relu().sum(dim=0)
+        backward = (strides[-1] @ -self._drive(proposal.action)[0]).relu() * len(strides)
+        metres = metres + proposal.foreign * (_HASTE_WEIGHT * haste + _BACKWARD_WEIGHT * backward)
 
         actions = torch.cat([precedent.action.expand(1, commands.shape[1], -1), commands])
         changes = actions[1:] - actions[:-1]
-        jerk = _SMOOTHNESS * (changes * changes).sum(dim=(0, 2))
-
-        # Another controller has its reasons for going no faster. Its course is the first rollout.
-        strides = frames.length(rollout.motions[:, 0, :, :2])[..., 0]
-        haste = (strides - strides[:, :1].amax(dim=0)).relu().sum(dim=0) / reach
-        haste = _HASTE_WEIGHT * proposal.foreign * haste
         hazards = self.weights @ excess
-        # Leaving the way that was chosen last has a price, or noise would make the robot dither.
-        chosen = paths[-1, self.keeping + 1]
-        way_left = (
-            way_left
-            + (_LOYALTY / reach) * precedent.intervened * frames.length(paths[-1] - chosen)[:, 0]
-        )
+        scores = metres / reach + hazards + _SMOOTHNESS * (changes * changes).sum(dim=(0, 2))
         # With nothing in its way the proposer is left alone, even if there are quicker ways.
-        unhindered = ((side == 0) & (hazards[0] == 0)) * (torch.arange(len(hazards)) == 0)
-        return (
-            way_left
-            + hazards
-            + jerk
-            + haste
-            + _TOLERANCE * self.imposed
-            - _UNHINDERED * unhindered,
-            side,
-        )
+        obstructed = obstructed * (driving[0] | ~proposal.foreign)
+        unhindered = (obstructed + hazards[0] == 0) & (torch.arange(len(scores)) == 0)
+        return scores + self.bias - _UNHINDERED * unhindered, obstructed
 
-    def hand_back(self, proposal: Proposal, precedent: Precedent) -> Tensor:
-        return torch.where(
-            precedent.intervened > 0,
-            self._eased(proposal.action, precedent.action),
-            proposal.action,
-        )
+    def _wish(self, action: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the (1, 2) direction that an action is taken to aim for, and whether it drives."""
+        effort = action - self.rest
+        angle = (_TURN_SECONDS / self.limits.period) * (effort @ self.gains[:, 2:])
+        driving = frames.length(effort @ self.gains[:, :2]) > _IDLE * self.limits.motion.stride
+        return frames.rotate(self._drive(action), angle.cos(), angle.sin()), driving
 
-    def _eased(self, actions: Tensor, before: Tensor, periods: Tensor | float = 1.0) -> Tensor:
-        """Limit how far the steering of (..., A) actions has changed within so many periods."""
+    def _drive(self, action: Tensor) -> Tensor:
+        drive = (action - self.rest) @ self.gains[:, :2]
+        return drive / frames.length(drive).clamp(min=_IDLE * self.limits.motion.stride)
+
+    def _eased(self, actions: Tensor, before: Tensor) -> Tensor:
+        """Limit how fast the steering of (T, N, A) actions moves away from the last action's."""
         turn = (actions - before) @ self.steering[:, None]
-        surplus = turn - turn.clamp(-self.slew * periods, self.slew * periods)
+        surplus = turn - turn.clamp(-self.slews, self.slews)
         return (actions - surplus * self.steering).clamp(self.least, self.most)
 
     def _straight(self, actions: Tensor) -> Tensor:

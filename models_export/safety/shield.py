@@ -6,8 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from models_export.onnx.control_flow import Tensors, override, ranking
-from models_export.safety import frames
-from models_export.safety.intent import IntentEstimator
 from models_export.safety.interfaces import (
     Belief,
     Candidates,
@@ -49,8 +47,8 @@ class Decision(NamedTuple):
     """(T, P): of that way."""
     hold: Tensor
     """(1,): the periods for which the stop plan follows those commands before it brakes."""
-    side: Tensor
-    """(1,): of the detour, as in `Precedent`."""
+    detour: Tensor
+    """(1,): 1 while the direct way to the proposer's target is obstructed."""
     motion: Tensor
     """(1, 3): in the next period."""
 
@@ -70,7 +68,6 @@ class Situation(NamedTuple):
 
 
 class Shield(nn.Module):
-    rest: Tensor
     time: Tensor
     first_holds: Tensor
     first_stops: Tensor
@@ -83,13 +80,11 @@ class Shield(nn.Module):
         hazards: Hazards,
         candidates: Candidates,
         limits: Limits,
-        rest: Tensor,
     ) -> None:
         super().__init__()
         self.dynamics, self.single, self.candidates = dynamics, dynamics.single(), candidates
         self.evaluate, self.limits = RiskEvaluator(dynamics, hazards, limits), limits
-        self.intent, steps = IntentEstimator(limits), limits.lookahead
-        self.register_buffer("rest", rest.clone())
+        steps = limits.lookahead
         holds = sorted({max(1, round(share * steps)) for share in _HOLD_SHARES})
         self.register_buffer("time", torch.arange(steps, dtype=torch.float32)[:, None, None])
         self.register_buffer("holds", torch.tensor(holds, dtype=torch.float32))
@@ -97,26 +92,25 @@ class Shield(nn.Module):
         # The course itself comes first, and then the ways to stop on it.
         self.register_buffer("first_holds", torch.tensor([steps, *holds[:2]], dtype=torch.float32))
         self.register_buffer("first_stops", (self.first_holds < steps).float())
-        self.sizes = [steps * candidates.size, 1, 1, 1, self.intent.memory_size]
-        """Of its memory: the last commands, their hold, whether it intervened, the side and the intent."""
+        self.sizes = [steps * candidates.size, 1, 1, 1]
+        """Of its memory: the last commands, their hold, and if it intervened or is on a detour."""
 
     def forward(
         self, belief: Belief, proposal: Proposal, situation: Situation, memory: Tensor
     ) -> tuple[Decision, Tensor]:
         """Return the decision, and the memory for the next one."""
-        commands, hold, intervened, side, intent = memory.split(self.sizes)
+        commands, hold, intervened, detour = memory.split(self.sizes)
         later = (self.time[:, 0, 0] + situation.skipped).clamp(max=len(self.time) - 1).long()
         left = commands.view(len(self.time), -1).index_select(0, later)
-        precedent = Precedent(left, situation.last_action, intervened, side)
-        eased = proposal._replace(action=self.candidates.hand_back(proposal, precedent))
-        own, course_odds, objection = self._verify_proposal(belief, eased)
-        aim, facing, driving = self.intent(proposal.action - self.rest, intent)
-        # A detour goes on until the way is clear, but not for a controller that has let go.
-        detouring = ((intervened[0] > 0) | (side[0] != 0)) & (driving | ~proposal.foreign)
+        precedent = Precedent(left, situation.last_action, intervened)
+        own, course_odds, objection = self._verify_proposal(belief, proposal, precedent)
+        # A detour goes on until the way is clear.
+        detouring = (intervened[0] > 0) | (detour[0] > 0)
 
         def search() -> Tensors:
-            wish = eased._replace(target=torch.where(proposal.foreign, aim, proposal.target))
-            found = self._search(belief, wish, precedent, hold - situation.skipped, situation.halt)
+            found = self._search(
+                belief, proposal, precedent, hold - situation.skipped, situation.halt
+            )
             # A monitor lets the proposal pass, and reports the hazard that it would have avoided.
             passed = own._replace(log_odds=torch.maximum(own.log_odds, course_odds))
             taken = situation.steering | (found.intervened[0] == 0)
@@ -125,22 +119,19 @@ class Shield(nn.Module):
         decision = Decision(
             *override(situation.watching & (objection | detouring | situation.halt), search, own)
         )
-        easing = (eased.action - proposal.action).abs().amax(dim=1) > _SAME
-        decision = decision._replace(intervened=torch.maximum(decision.intervened, easing.float()))
         carried = self.candidates.carry_over(decision.commands, decision.motion)
-        intent = torch.cat([frames.to_local(decision.motion, aim)[0], facing[0]])
         return decision, torch.cat(
-            [carried.flatten(), decision.hold, decision.intervened, decision.side, intent]
+            [carried.flatten(), decision.hold, decision.intervened, decision.detour]
         )
 
     def _verify_proposal(
-        self, belief: Belief, proposal: Proposal
+        self, belief: Belief, proposal: Proposal, precedent: Precedent
     ) -> tuple[Decision, Tensor, Tensor]:
         """Imagine the proposer's course and the ways to stop on it.
 
         Returns the proposal with its best stop, the course's log-odds, and whether to search.
         """
-        course, holds = self.candidates.course(proposal), self.first_holds
+        course, holds = self.candidates.course(proposal, precedent), self.first_holds
         commands = course.expand(-1, len(holds), -1)
         rollout = self.candidates.imagine(
             self.dynamics, belief, commands, self.time >= holds[:, None]
@@ -153,10 +144,10 @@ class Shield(nn.Module):
             log_odds=found.log_odds.index_select(1, best)[:, 0],
             uncertainty=found.uncertainty.index_select(0, best),
             path=paths[:, 0],
-            intervened=torch.zeros(1),
+            intervened=_differs(rollout.actions[0, :1], proposal.action),
             commands=course[:, 0],
             hold=holds.index_select(0, best),
-            side=torch.zeros(1),
+            detour=torch.zeros(1),
             motion=rollout.motions[0, :, :1].mean(dim=0),
         )
         objection = found.harm[0] + found.harm.index_select(0, best)[0] > 0
@@ -172,11 +163,11 @@ class Shield(nn.Module):
         berth = _BERTH * self.limits.reach
         excess = evaluate.excess(evaluate.log_odds(belief.scene, ahead, berth))
 
-        def blocked(points: Tensor) -> Tensor:
+        def blocked(points: Tensor, berth: float) -> Tensor:
             log_odds = evaluate.log_odds(belief.scene, ahead.placed(points[None, None]), berth)
             return (evaluate.excess(log_odds)[0] > 0).float()
 
-        scores, side = candidates.score(
+        scores, detour = candidates.score(
             Trial(commands, ahead, excess, blocked), proposal, precedent
         )
         kept = min(_FINALISTS, keeping)
@@ -186,7 +177,7 @@ class Shield(nn.Module):
         finalists = torch.cat([ranking(scores[:keeping], kept), keeping + others])
 
         # Each finalist gets each hold. The last stop plan, and braking at once, come after them.
-        rows, ways = finalists.repeat_interleave(len(self.holds)), len(self.holds)
+        rows = finalists.repeat_interleave(len(self.holds))
         last = precedent.commands[:, None].expand(-1, 2, -1)
         commands = torch.cat([commands.index_select(1, rows), last], dim=1)
         holds = torch.cat([self.holds.repeat(len(finalists)), hold.relu(), torch.zeros(1)])
@@ -201,15 +192,18 @@ class Shield(nn.Module):
 
         paths = torch.cat([ahead.paths[:, 0].index_select(1, rows), stops.paths[:, 0, -2:]], dim=1)
         actions = stops.actions.index_select(1, best)[:, 0]
-        changed = (best >= kept * ways) & ((actions[0] - proposal.action[0]).abs().max() > _SAME)
         return Decision(
             actions=actions,
             log_odds=found.log_odds.index_select(1, best)[:, 0],
             uncertainty=found.uncertainty.index_select(0, best),
             path=paths.index_select(1, best)[:, 0],
-            intervened=changed.float(),
+            intervened=_differs(actions[:1], proposal.action),
             commands=commands.index_select(1, best)[:, 0],
             hold=holds.index_select(0, best),
-            side=side,
+            detour=detour,
             motion=stops.motions[0].index_select(1, best).mean(dim=0),
         )
+
+
+def _differs(action: Tensor, other: Tensor) -> Tensor:
+    return ((action - other).abs().amax(dim=1) > _SAME).float()

@@ -61,7 +61,7 @@ class Subgoals(Candidates):
 
         return steer(dynamics, belief.state, commands, braking, control)
 
-    def course(self, proposal: Proposal) -> Tensor:
+    def course(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         return proposal.target.expand(self.steps, -1, -1)
 
     def sample(self, proposal: Proposal, precedent: Precedent) -> Tensor:

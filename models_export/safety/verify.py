@@ -10,6 +10,7 @@ from models_export.safety import frames
 from models_export.safety.interfaces import Dynamics, Hazards, Rollout
 from models_export.safety.limits import Limits
 
+_FURTHER = 0.3
 _SLOWEST_END = 0.25
 """A stop that ends above this share of the top speed is no stop, whatever room there is."""
 
@@ -59,7 +60,9 @@ class RiskEvaluator(nn.Module):
         strides = frames.length(rollout.motions[..., :2])[..., 0].amax(dim=1)
         left, paths = stops * strides[-1], rollout.paths
         # Whatever speed is left carries the robot on. The last few positions take that way in.
-        drift = (self.motion.coasting * stops[:, None]) * (paths[-1] - paths[-2])
+        drift = (self.motion.coasting * stops + _FURTHER * len(paths) * (1 - stops))[:, None] * (
+            paths[-1] - paths[-2]
+        )
         shares = (torch.arange(4 - len(paths), 4) / 3).relu()[:, None, None, None]
         log_odds = self.log_odds(scene, rollout._replace(paths=paths + shares * drift))
         uncertainty = self.uncertainty(rollout).amax(dim=0)

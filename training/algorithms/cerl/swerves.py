@@ -81,13 +81,13 @@ class Swerves(Candidates):
 
         return play(dynamics, belief.state, commands, braking, control)
 
-    def course(self, proposal: Proposal) -> Tensor:
+    def course(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         """Another controller may insist, so its action lasts for the reaction time."""
         lasts = self.time < torch.where(proposal.foreign, self.reaction, 1)
         return lasts * pad(proposal.action, (0, 1), value=1.0)
 
     def sample(self, proposal: Proposal, precedent: Precedent) -> Tensor:
-        course = self.course(proposal)
+        course = self.course(proposal, precedent)
         later = torch.where(course[..., -1:] > 0, course, self.swerves.roll(1, dims=0))
         free = [torch.zeros_like(course), precedent.commands[:, None], self.swerves]
         return torch.cat([course, later, *free], dim=1)
