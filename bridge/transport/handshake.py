@@ -32,7 +32,7 @@ class ServerInfo:
     @classmethod
     def from_message(cls, message: Message) -> "ServerInfo":
         try:
-            given = {"max_age": 0.0} | message
+            given: Message = {"max_age": 0.0} | message
             values = {field.name: given[field.name] for field in fields(cls)}
             values["shield"] = Shield(values["shield"])
             values["abilities"] = tuple(values["abilities"])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from bridge.spec import RobotSpec
 from models_export.onnx.control_flow import Tensors, scan
@@ -19,45 +20,48 @@ from models_export.safety.settings import MAX_AGE
 
 
 class FieldHistory(nn.Module):
-    """The latest values of some vector fields, each row with the times at which it was sensed.
+    """The latest values of some vector fields, of which the last is the pose if there is one.
 
-    A row is those times and then the values, in doubles, with a pose last if there is one.
+    A row holds each field's age in seconds, and then their values less those of the newest row.
     """
 
-    columns: Tensor
+    owners: Tensor
     angles: Tensor
 
-    def __init__(self, robot: RobotSpec, names: tuple[str, ...], pose: str | None) -> None:
+    def __init__(self, robot: RobotSpec, names: tuple[str, ...], has_pose: bool) -> None:
         super().__init__()
-        self.names = (*names, pose) if pose else names
-        self.sizes = [math.prod(robot.observation[name].shape) for name in self.names]
-        self.rows, self.width = robot.periods(MAX_AGE) + 2, len(self.names) + sum(self.sizes)
+        self.names, self.sizes = names, [math.prod(robot.observation[n].shape) for n in names]
+        self.rows, self.width = robot.periods(MAX_AGE) + 2, len(names) + sum(self.sizes)
         self.size = self.rows * self.width
-        owners = torch.arange(len(self.names)).repeat_interleave(torch.tensor(self.sizes).long())
-        self.register_buffer("columns", owners)
-        angles = torch.zeros(len(owners), dtype=torch.float64)
-        angles[len(owners) - bool(pose) :] = 2 * torch.pi
+        owners = torch.arange(len(names)).repeat_interleave(torch.tensor(self.sizes))
+        self.register_buffer("owners", owners)
+        angles = torch.zeros(len(owners))
+        angles[-1] = 2 * torch.pi * has_pose
         self.register_buffer("angles", angles)
 
-    def push(self, history: Tensor, row: Tensor, restart: Tensor) -> Tensor:
-        """Append a row to a flat history or, at a restart, fill the history with it."""
-        return torch.where(
-            restart, row, torch.cat([history[self.width :], row]).view(self.rows, -1)
-        )
+    def push(
+        self, history: Tensor, elapsed: Tensor, ages: Tensor, changes: Tensor, keep: Tensor
+    ) -> Tensor:
+        """Return the (rows, width) history after the fields have changed, or else begin anew."""
+        shift = torch.cat([elapsed.expand(len(ages)), -changes])
+        earlier = torch.where(keep, history[self.width :].view(-1, self.width) + shift, 0.0)
+        return torch.cat([earlier, pad(ages, (0, len(changes)))[None]])
 
-    def at(self, history: Tensor, time: Tensor) -> Tensor:
-        """Interpolate every value of a (rows, width) history at one time, or take the nearest."""
-        stamps, values = history.split([len(self.names), sum(self.sizes)], dim=1)
-        lags = (stamps.index_select(1, self.columns) - time).float()
-        changes = (values - values[-1]).float()
-        changes = changes - self.angles.float() * torch.round(changes / (2 * torch.pi))
+    def at(self, history: Tensor, age: Tensor) -> Tensor:
+        """Interpolate every value, less its newest, at one age, or else take the nearest."""
+        ages, values = history.split([len(self.names), sum(self.sizes)], dim=1)
+        lags = age - ages.index_select(1, self.owners)
+        values = values - self.angles * torch.round(values / (2 * torch.pi))
         # Where no sample lies on one side, the nearest on the other side is found twice.
         before = torch.where(lags <= 0, -lags, 1e3 + lags).argmin(dim=0, keepdim=True)
         after = torch.where(lags >= 0, lags, 1e3 - lags).argmin(dim=0, keepdim=True)
         start, end = lags.gather(0, before), lags.gather(0, after)
         share = (-start / (end - start).clamp(min=1e-6)).clamp(0, 1)
-        first, last = changes.gather(0, before), changes.gather(0, after)
-        return values[-1] + (first + share * (last - first))[0].double()
+        return torch.lerp(values.gather(0, before), values.gather(0, after), share)[0]
+
+    def reaches(self, history: Tensor, age: Tensor) -> Tensor:
+        """Whether every field has been seen that long ago."""
+        return history[:, : len(self.names)].amax(dim=0).min() >= age
 
 
 class Timeline(NamedTuple):

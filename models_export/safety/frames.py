@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 _QUARTER_TURN = torch.tensor([[0.0, 1.0], [-1.0, 0.0]])
+_PHASES = torch.tensor([[0.0, -torch.pi / 2], [torch.pi / 2, 0.0]])
 
 
 def rotate(points: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
@@ -13,14 +14,30 @@ def rotate(points: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return cos * points + sin * (points @ _QUARTER_TURN.to(points.device))
 
 
+def rotation(yaw: Tensor) -> Tensor:
+    """Return the (2, 2) matrix by which rows of points are turned through one yaw."""
+    return (yaw + _PHASES.to(yaw.device)).cos()
+
+
 def to_world(pose: Tensor, points: Tensor) -> Tensor:
-    yaw = pose[..., 2:]
-    return pose[..., :2] + rotate(points, yaw.cos(), yaw.sin())
+    """Return points that are given in the frame of a pose in the frame that it is given in."""
+    place, yaw = pose.split([2, 1], dim=-1)
+    if _is_single(pose):
+        return place + points @ rotation(yaw.flatten())
+    return place + rotate(points, yaw.cos(), yaw.sin())
 
 
 def to_local(pose: Tensor, points: Tensor) -> Tensor:
-    yaw = pose[..., 2:]
-    return rotate(points - pose[..., :2], yaw.cos(), -yaw.sin())
+    """The inverse of `to_world`."""
+    place, yaw = pose.split([2, 1], dim=-1)
+    if _is_single(pose):
+        return (points - place) @ rotation(yaw.flatten()).T
+    return rotate(points - place, yaw.cos(), -yaw.sin())
+
+
+def _is_single(pose: Tensor) -> bool:
+    """One robot is served with half as many operators. A free batch size is no plain integer."""
+    return isinstance(pose.shape[0], int) and pose.numel() == 3 and pose.dtype == torch.float32
 
 
 def advance(pose: Tensor, motion: Tensor) -> Tensor:
@@ -32,6 +49,11 @@ def motion_between(pose: Tensor, later: Tensor) -> Tensor:
     """The inverse of `advance`, turning the short way round."""
     turn = wrap(later[..., 2:] - pose[..., 2:])
     return torch.cat([to_local(pose, later[..., :2]), turn], dim=-1)
+
+
+def magnitude(vectors: Tensor) -> Tensor:
+    """Return the Euclidean lengths of (..., size) vectors as (...)."""
+    return torch.linalg.vector_norm(vectors, dim=-1)
 
 
 def wrap(angles: Tensor) -> Tensor:
@@ -57,15 +79,18 @@ def rings(radii: tuple[float, ...], degrees: Sequence[float] = range(0, 360, 45)
 
 def trace(motions: Tensor) -> Tensor:
     """Return the (T, ..., 2) positions after each of (T, ..., 3) motions, from the origin."""
-    strides, turns = motions.split([2, 1], dim=-1)
-    yaws = turns.cumsum(dim=0) - turns
-    return rotate(strides, yaws.cos(), yaws.sin()).cumsum(dim=0)
+    # Broadcasting along so short a last dimension would be several times slower.
+    forward, leftward, turns = motions.movedim(-1, 0).split(1)
+    yaws = turns.cumsum(dim=1) - turns
+    cos, sin = yaws.cos(), yaws.sin()
+    strides = torch.cat([cos * forward - sin * leftward, sin * forward + cos * leftward])
+    return strides.cumsum(dim=1).movedim(0, -1)
 
 
 def spread(points: Tensor) -> Tensor:
     """Return (T, N): how far the farthest of (T, M, N, size) members is from their mean."""
     offsets = points - points.mean(dim=1, keepdim=True)
-    return (offsets * offsets).sum(dim=-1).amax(dim=1).sqrt()
+    return torch.linalg.vector_norm(offsets, dim=-1).amax(dim=1)
 
 
 def distances(centres: Tensor, points: Tensor) -> Tensor:

@@ -87,6 +87,7 @@ class Outcome(NamedTuple):
     steps: Tensor
     uncertainty: Tensor
     intervened: Tensor
+    policy_memory: Tensor
     memory: Tensor
 
 
@@ -104,6 +105,7 @@ class SafeGraph(nn.Module):
         dynamics, hazards, candidates = models
         self.robot, self.actuators, self.limits, self.policy = robot, actuators, limits, policy
         self.dynamics, self.max_delay = dynamics, max_delay
+        self.has_unknown_actions = bool((actuators.most_known - actuators.least_known < 2).any())
         self.perceive = Perceiver(robot, actuators, dynamics, hazards, limits, max_delay)
         self.evaluate = RiskEvaluator(dynamics, hazards, limits)
         self.shield = Shield(dynamics, hazards, candidates, limits)
@@ -111,16 +113,21 @@ class SafeGraph(nn.Module):
         if policy and policy.pursuit and policy.searches_subgoals:
             self.subgoal_shield = Shield(dynamics, hazards, policy.pursuit, limits)
         self.step_sizes = [
-            *(1, limits.lookahead * robot.action.size, policy.memory_size if policy else 1),
+            *(1, limits.lookahead * robot.action.size),
             sum(self.shield.sizes),
             sum(self.subgoal_shield.sizes) if self.subgoal_shield else 1,
         ]
-        """Of a step's memory: whether it rolls, the stop plan, the policy's and the shields'."""
-        self.sizes = [sum(self.perceive.sizes), sum(self.step_sizes)]
+        """Of a step's memory: whether it rolls, the stop plan, and the shields'."""
+        self.sizes = [
+            self.perceive.readings.size,
+            policy.memory_size if policy else 1,
+            sum(self.perceive.sizes) + sum(self.step_sizes),
+        ]
+        """Of the state: the last readings and the policy's memory, which need doubles, and the rest."""
 
     def metadata(self, name: str = "") -> Metadata:
         """Describe the file that this graph will be."""
-        policy, limits, placed = self.policy, self.limits, self.perceive.pose is not None
+        policy, limits, placed = self.policy, self.limits, bool(self.perceive.readings.pose)
         subgoals = bool(policy and policy.pursuit)
         abilities = {"act": bool(policy), "filter": True, "subgoal": subgoals, "path": placed}
         abilities |= {"check_subgoal": subgoals, "check_actions": True}
@@ -139,14 +146,18 @@ class SafeGraph(nn.Module):
 
     def forward(self, feed: Mapping[str, Tensor]) -> Tensors:
         acting = (feed["query"] == _ACT) | (feed["query"] == _FILTER)
-        perceived, remembered = feed["state"].split(self.sizes)
-        seen = self.perceive(feed, acting, remembered[0] > 0, perceived)
-        seen = seen._replace(novelty=torch.maximum(seen.novelty, self._stray(feed)))
+        last, of_policy, floats = feed["state"].split(self.sizes)
+        perceived, remembered = floats.float().split(
+            [sum(self.perceive.sizes), sum(self.step_sizes)]
+        )
+        seen = self.perceive(feed, acting, remembered[0] > 0, last, perceived)
+        if self.has_unknown_actions:
+            seen = seen._replace(novelty=torch.maximum(seen.novelty, self._stray(feed)))
         outcome = Outcome(
             *branch(
                 acting,
-                lambda: self._step(feed, seen, remembered),
-                lambda: self._check(feed, seen, remembered),
+                lambda: self._step(feed, seen, of_policy, remembered),
+                lambda: (*self._check(feed, seen), of_policy, remembered),
             )
         )
 
@@ -171,7 +182,13 @@ class SafeGraph(nn.Module):
             actions[1:],
             outcome.intervened,
             seen.jumped,
-            torch.cat([seen.memory, outcome.memory]),
+            torch.cat(
+                [
+                    seen.readings,
+                    outcome.policy_memory,
+                    torch.cat([seen.memory, outcome.memory]).double(),
+                ]
+            ),
             seen.fault,
         )
 
@@ -183,7 +200,9 @@ class SafeGraph(nn.Module):
         asked = torch.arange(len(actions))[:, None] < steps
         return (asked * (actions - actions.clamp(least, most)).abs()).max() / _STRAY
 
-    def _step(self, feed: Mapping[str, Tensor], seen: Perception, memory: Tensor) -> Tensors:
+    def _step(
+        self, feed: Mapping[str, Tensor], seen: Perception, of_policy: Tensor, memory: Tensor
+    ) -> Tensors:
         limits, rest = self.limits, self.actuators.rest
         _, plan, *memories = memory.split(self.step_sizes)
         on = feed["shield"] == _ON
@@ -194,18 +213,18 @@ class SafeGraph(nn.Module):
             skipped=seen.skipped,
             last_action=self.actuators.normalize_action(feed["applied"])[None],
         )
-        actions, log_odds, uncertainty, path, intervened, subgoal, motion, *memories = self._decide(
-            feed, seen, situation, memories
+        actions, log_odds, uncertainty, path, intervened, subgoal, motion, of_policy, *memories = (
+            self._decide(feed, seen, situation, [of_policy, *memories])
         )
 
         def play_stop_plan() -> Tensors:
             later = (torch.arange(limits.lookahead) + seen.skipped).clamp(max=limits.lookahead)
-            efforts = pad(plan.float().view(limits.lookahead, -1), (0, 0, 0, 1))
+            efforts = pad(plan.view(limits.lookahead, -1), (0, 0, 0, 1))
             return rest + efforts.index_select(0, later.long()), torch.ones(1)
 
         actions, intervened = override(on & seen.blind, play_stop_plan, (actions, intervened))
-        rolling = frames.length(motion[:, :2])[0] > limits.motion.rest
-        parts = (rolling, (actions - rest).flatten(), *memories)
+        rolling = frames.magnitude(motion[:, :2]) > limits.motion.rest
+        parts = (rolling.float(), (actions - rest).flatten(), *memories)
         unused = limits.horizon - limits.lookahead
         return Outcome(
             actions=actions,
@@ -215,7 +234,8 @@ class SafeGraph(nn.Module):
             steps=torch.full((), limits.lookahead),
             uncertainty=uncertainty,
             intervened=intervened[0] > 0,
-            memory=torch.cat([part.double() for part in parts]),
+            policy_memory=of_policy,
+            memory=torch.cat(parts),
         )[:]
 
     def _decide(
@@ -231,7 +251,7 @@ class SafeGraph(nn.Module):
 
         def foreign() -> Tensors:
             action = self.actuators.normalize_action(feed["proposed_actions"][:1])
-            return action, torch.zeros(1, 2), torch.zeros_like(of_policy)
+            return action, torch.zeros(1, 2), torch.zeros(len(of_policy), dtype=torch.float64)
 
         def own() -> Tensors:
             assert policy
@@ -240,7 +260,7 @@ class SafeGraph(nn.Module):
         def guard(shield: Shield, action: Tensor, target: Tensor, memory: Tensor) -> Tensors:
             aim = policy.aim(feed, seen.frame, target) if policy else target
             proposal = Proposal(action, aim, filtering)
-            decision, memory = shield(seen.belief, proposal, situation, memory.float())
+            decision, memory = shield(seen.belief, proposal, situation, memory)
             heading = shield.candidates.heading(decision.commands, decision.path)
             subgoal = torch.where(decision.intervened > 0, heading, target)
             return (*decision[:5], subgoal, decision.motion, memory)
@@ -263,7 +283,7 @@ class SafeGraph(nn.Module):
 
         return branch(filtering, filter_actions, steer_subgoals)
 
-    def _check(self, feed: Mapping[str, Tensor], seen: Perception, memory: Tensor) -> Tensors:
+    def _check(self, feed: Mapping[str, Tensor], seen: Perception) -> Tensors:
         horizon, belief, evaluate = self.limits.horizon, seen.belief, self.evaluate
 
         def assess(rollout: Rollout) -> Tensors:
@@ -295,13 +315,9 @@ class SafeGraph(nn.Module):
             found = check_actions()
         path, log_odds, uncertainty, steps = found
         asked = torch.arange(horizon) < steps
-        return Outcome(
-            actions=self.actuators.rest.expand(self.limits.lookahead, -1),
-            subgoal=path[-1:],
-            path=path,
-            step_risk=asked * log_odds.sigmoid(),
-            steps=steps,
-            uncertainty=(asked * uncertainty).amax(dim=0, keepdim=True),
-            intervened=torch.zeros((), dtype=torch.bool),
-            memory=memory,
-        )[:]
+        return (
+            self.actuators.rest.expand(self.limits.lookahead, -1),
+            *(path[-1:], path, asked * log_odds.sigmoid(), steps),
+            (asked * uncertainty).amax(dim=0, keepdim=True),
+            torch.zeros((), dtype=torch.bool),
+        )

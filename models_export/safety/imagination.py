@@ -9,6 +9,8 @@ from models_export.onnx.control_flow import Tensors, scan
 from models_export.safety import frames
 from models_export.safety.interfaces import Dynamics, Rollout
 
+Control = Callable[[Tensor, Tensor, Tensor], Tensor]
+
 
 def play(
     dynamics: Dynamics,
@@ -21,43 +23,48 @@ def play(
 
     A command is the action itself, unless `control(states, commands)` turns it into one.
     """
-
-    def step(carry: Tensors, row: Tensors) -> tuple[Tensors, Tensors]:
-        (states,), action = carry, row[0]
-        mean = states.mean(dim=0) if control or braking is not None else states
-        if control:
-            action = control(mean, action)
-        if braking is not None:
-            action = torch.where(row[1], dynamics.brake(mean), action)
-        states, motions = dynamics.step(states, action)
-        return (states,), (action, states, motions)
-
-    rows = (commands,) if braking is None else (commands, braking)
-    start = state.expand(dynamics.members, commands.shape[1], -1)
-    actions, states, motions = scan(step, (start,), rows)[1]
-    return Rollout(actions, states, motions, frames.trace(motions))
+    return _roll(
+        dynamics, state, commands, braking, control and (lambda s, _, c: control(s, c)), False
+    )
 
 
 def steer(
+    dynamics: Dynamics, state: Tensor, commands: Tensor, braking: Tensor | None, control: Control
+) -> Rollout:
+    """As `play`, for a slower `control(states, poses, commands)` that must know where it is."""
+    return _roll(dynamics, state, commands, braking, control, True)
+
+
+def _roll(
     dynamics: Dynamics,
     state: Tensor,
     commands: Tensor,
     braking: Tensor | None,
-    control: Callable[[Tensor, Tensor, Tensor], Tensor],
+    control: Control | None,
+    tracks_poses: bool,
 ) -> Rollout:
-    """As `play`, for a slower `control(states, poses, commands)` that must know where it is."""
+    count, alone = commands.shape[1], dynamics.members == 1
+
+    def mean(members: Tensor) -> Tensor:
+        return members if alone else members.mean(dim=0)
 
     def step(carry: Tensors, row: Tensors) -> tuple[Tensors, Tensors]:
-        states, pose = carry
-        mean = states.mean(dim=0)
-        action = control(mean, pose, row[0])
+        states, *poses = carry
+        action = control(mean(states), poses[0] if poses else states, row[0]) if control else row[0]
         if braking is not None:
-            action = torch.where(row[1], dynamics.brake(mean), action)
+            action = torch.where(row[1], dynamics.brake(mean(states)), action)
         states, motions = dynamics.step(states, action)
-        return (states, frames.advance(pose, motions.mean(dim=0))), (action, states, motions)
+        return (states, *(frames.advance(one, mean(motions)) for one in poses)), (
+            action,
+            states,
+            motions,
+        )
 
-    count = commands.shape[1]
-    rows = (commands,) if braking is None else (commands, braking)
-    start = (state.expand(dynamics.members, count, -1), state.new_zeros(count, 3))
-    actions, states, motions = scan(step, start, rows)[1]
+    start = state.expand(count, -1) if alone else state.expand(dynamics.members, count, -1)
+    carry = (start, state.new_zeros(count, 3)) if tracks_poses else (start,)
+    actions, states, motions = scan(
+        step, carry, (commands,) if braking is None else (commands, braking)
+    )[1]
+    if alone:
+        states, motions = states[:, None], motions[:, None]
     return Rollout(actions, states, motions, frames.trace(motions))

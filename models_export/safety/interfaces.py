@@ -72,7 +72,10 @@ class Dynamics(nn.Module):
         raise NotImplementedError
 
     def step(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the (M, N, S) states after (N, A) actions, and the (M, N, 3) motions."""
+        """Return the (M, N, S) states after (N, A) actions, and the (M, N, 3) motions.
+
+        A model with one member has no dimension M here, which makes its products quicker.
+        """
         raise NotImplementedError
 
     def brake(self, states: Tensor) -> Tensor:

@@ -90,7 +90,7 @@ def measure_motion(dynamics: Dynamics, rest: Tensor, experience: Experience) -> 
     """Imagine the fastest states that were seen braking, and coasting."""
     states, actions = experience.states, experience.actions
     motions = play(dynamics, states, actions).motions.mean(dim=1)
-    strides, turns = frames.length(motions[..., :2])[..., 0], motions[..., 2]
+    strides, turns = frames.magnitude(motions[..., :2]), motions[..., 2]
     if (first := experience.first_motions) is not None:
         strides, turns = strides.clamp(max=frames.length(first[:, :2]).max()), first[:, 2]
     stride = max(float(strides.quantile(0.999)), 1e-4)
@@ -100,7 +100,7 @@ def measure_motion(dynamics: Dynamics, rest: Tensor, experience: Experience) -> 
     def slow_down(braking: Tensor | None) -> tuple[Tensor, float]:
         """Return the (periods, states) strides until rest, and the stride that counts as rest."""
         motions = play(dynamics, fast, resting, braking).motions.mean(dim=1)
-        lengths = frames.length(motions[..., :2])[..., 0]
+        lengths = frames.magnitude(motions[..., :2])
         # No gait quite holds still, and a model creeps by its own error.
         still = max(_REST_SHARE * stride, 2 * float(lengths.median(dim=1).values.min()))
         return lengths * (lengths > still).cumprod(dim=0), still

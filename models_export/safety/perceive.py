@@ -8,12 +8,13 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from bridge.spec import RobotSpec
-from models_export.onnx.control_flow import Tensors, override
+from models_export.onnx.control_flow import Tensors, branch, override
 from models_export.safety import frames
 from models_export.safety.align import FieldHistory, Timeline, catch_up
 from models_export.safety.interfaces import Actuators, Belief, Dynamics, Fields, Hazards
 from models_export.safety.limits import Limits
-from models_export.safety.sensors import DarkScanDetector, FrozenDetector, Sectors
+from models_export.safety.readings import Readings
+from models_export.safety.sensors import DarkScanDetector, FrozenDetector
 from models_export.safety.settings import MAX_AGE
 from runtime.signature import OBSERVATION, SensorFault
 
@@ -21,7 +22,6 @@ JUMP_PERIODS = 6
 """A pose has jumped if it moved further than the robot can in this many control periods."""
 _FROZEN_SECONDS = 0.25
 """Until then a reading that repeats is taken to be from a slow sensor, and is aligned."""
-_FUSED = False
 _IDLE = 0.02
 """An action this near the rest action need not move the robot."""
 _STALE, _FROZEN, _DARK = map(int, (SensorFault.STALE, SensorFault.FROZEN, SensorFault.DARK))
@@ -57,16 +57,29 @@ class Perception(NamedTuple):
     jumped: Tensor
     skipped: Tensor
     """Control periods since the last step, and at least 1."""
+    readings: Tensor
     memory: Tensor
 
 
-class Perceiver(nn.Module):
-    groups: Tensor
-    """For each field, the group of the frozen detector that speaks for it."""
-    anchored: Tensor
-    """For each field, 1 if the state or the pose comes from it."""
-    tracked: Tensor
+class _Aligned(NamedTuple):
+    """The robot when its next action begins."""
 
+    state: Tensor
+    novelty: Tensor
+    settled: Tensor
+    memory: Tensor
+    """Of the dynamics."""
+    start: Tensor
+    """(1, 3), from the sensed position along the world's axes."""
+    scan_offset: Tensor
+    """(3,): the pose at which the scan was taken, less the sensed pose."""
+    since_scan: Tensor
+    """(1, 3): the motion from there."""
+    covered: Tensor
+    """False if a field is older than all that is known of the others."""
+
+
+class Perceiver(nn.Module):
     def __init__(
         self,
         robot: RobotSpec,
@@ -77,183 +90,182 @@ class Perceiver(nn.Module):
         max_delay: float,
     ) -> None:
         super().__init__()
-        roles = robot.roles
-        assert roles
         self.actuators, self.dynamics, self.hazards = actuators, dynamics, hazards
-        self.limits, self.shapes = limits, {n: f.shape for n, f in robot.observation.items()}
-        names = list(self.shapes)
-        self.pose = (
-            roles.pose if roles.pose in names and roles.pose not in dynamics.fields else None
-        )
-        scan = roles.scan if roles.scan and roles.scan.field in names else None
-        vectors = tuple(n for n in dynamics.fields if robot.observation[n].dtype != "uint8")
-        self.history = FieldHistory(robot, vectors, self.pose) if vectors else None
-        self.dark = scan and DarkScanDetector(
-            Sectors(scan, self.shapes[scan.field][0]), limits.motion
-        )
-
-        alone = [name for name in (self.pose, scan and scan.field) if name]
-        sensed = tuple(dict.fromkeys((*dynamics.fields, *alone)))
-        self.frozen = FrozenDetector(robot, (sensed, *((name,) for name in alone)))
-        self.scan_index = names.index(scan.field if scan else sensed[-1])
-        self.places_scan = bool(scan and self.pose and scan.field not in dynamics.fields)
-        tracked = self.history.names if self.history else ()
-        for name, values in {
-            "groups": [1 + alone.index(name) if name in alone else 0 for name in names],
-            "anchored": [float(name in (*dynamics.fields, self.pose)) for name in names],
-            "tracked": [names.index(name) for name in tracked],
-        }.items():
-            self.register_buffer(name, torch.tensor(values))
-
+        self.limits, self.names = limits, list(robot.observation)
+        self.readings = readings = Readings(robot, dynamics.fields)
+        self.frozen = FrozenDetector(readings.membership)
+        self.dark = readings.sectors and DarkScanDetector(readings.sectors, limits.motion)
+        self.history = None
+        if readings.vectors:
+            self.history = FieldHistory(robot, readings.vectors, bool(readings.pose))
         self.slots = robot.periods(max_delay + MAX_AGE) + 1
         self.sizes = [
-            *(1, 1, sum(self.frozen.sizes), self.slots * robot.action.size),
+            *(1, 1, self.frozen.size, self.slots * robot.action.size, 3),
             self.history.size if self.history else 1,
             sum(self.dark.sizes) if self.dark else 1,
-            3 + hazards.memory_size,
-            dynamics.memory_size or 1,
+            *(hazards.memory_size or 1, dynamics.memory_size or 1),
         ]
+        """Of the parts of its memory, which `forward` names. The last readings are kept apart."""
 
     def forward(
-        self, feed: Mapping[str, Tensor], acting: Tensor, rolling: Tensor, memory: Tensor
+        self,
+        feed: Mapping[str, Tensor],
+        acting: Tensor,
+        rolling: Tensor,
+        last: Tensor,
+        memory: Tensor,
     ) -> Perception:
-        """`rolling` says whether the robot was expected to move in the last period."""
-        clock, scan_time, stalls, actions, history, scans, remembered, estimator = memory.split(
-            self.sizes
-        )
-        period, rest, started = self.limits.period, self.actuators.rest, clock[0] > 0
-        fields = {name: feed[OBSERVATION + name][None] for name in self.shapes}
-        ranges = self.dark.sectors(fields)[0] if self.dark else None
+        """`rolling` says whether the robot was expected to move since the `last` readings."""
+        (
+            begun,
+            last_scan_age,
+            stalled,
+            efforts,
+            last_offset,
+            history,
+            scans,
+            remembered,
+            estimator,
+        ) = memory.split(self.sizes)
+        readings, period, begun = self.readings, self.limits.period, begun[0] > 0
+        fields = {name: feed[OBSERVATION + name][None] for name in self.names}
+        ranges = readings.sectors(fields) if readings.sectors else None
+        values = readings(fields, ranges)
+        changes = (values - last).float()
         applied = self.actuators.normalize_action(feed["applied"])
-        effort = applied - rest
-        actions = torch.cat([actions[len(rest) :].float(), effort])
+        effort = applied - self.actuators.rest
+        efforts = torch.cat([efforts[len(effort) :], effort])
 
+        # A reading that has not changed is as old as that, whatever its stamp says.
         elapsed = torch.where(feed["elapsed"] > 0, feed["elapsed"], period)
         skipped = (elapsed / period).round().clamp(min=1)
-        moving = acting & started & (rolling | (effort.abs().max() > _IDLE))
-        stall = self.frozen(fields, self._due_changes(ranges) * (moving * skipped * period), stalls)
-        again = ~acting & stall.repeated
-        clock = clock + torch.where(again, 0.0, elapsed)
-        ages = torch.maximum(feed["ages"], stall.seconds.float().index_select(0, self.groups))
-        age = (ages * self.anchored).max()
-        scan_age = ages[self.scan_index] if self.places_scan else age
-        delay = period * feed["in_flight_periods"].sum()
-        late = torch.maximum(age, scan_age) + delay > 0
+        moving = acting & begun & (rolling | (effort.abs().max() > _IDLE))
+        moved = self._due_changes(ranges, torch.where(moving, skipped * period, 0.0))
+        waited = stalled.max()
+        stalled, repeated = self.frozen(changes, moved, stalled)
+        again = repeated & ~acting
+        elapsed = torch.where(again, 0.0, elapsed)
+        ages = torch.maximum(feed["ages"], stalled.index_select(0, readings.groups))
 
-        pose = fields[self.pose][0].double() if self.pose else torch.zeros(3, dtype=torch.float64)
-        jumped = (
-            started & self._jumped(pose - history[-3:], skipped)
-            if self.pose
-            else ~started & started
-        )
+        pose, travel = torch.zeros(3, dtype=torch.float64), torch.zeros(3)
+        jumped = torch.zeros((), dtype=torch.bool)
+        if readings.pose:
+            pose = feed[OBSERVATION + readings.pose].double()
+            travel = changes[readings.vector_size - 3 : readings.vector_size]
+            jumped = begun & self._jumped(travel, skipped + waited / period)
+        unbroken = begun & ~jumped
         if self.history:
-            values = [fields[name].flatten().double() for name in self.history.names]
-            row = torch.cat([clock - ages.index_select(0, self.tracked), *values]).clamp(max=1e30)
-            history = self.history.push(history, row, jumped | ~started)
-
-        def look_back() -> Tensors:
-            timeline = self._timeline(actions, feed)
-            aligned, scan_pose, covered = self._rewind(fields, history, clock, age, scan_age, pose)
-            return (
-                timeline.actions,
-                timeline.action_before(age + delay),
-                scan_pose,
-                covered,
-                *aligned,
+            own_ages, own_changes = (
+                ages.index_select(0, readings.tracked),
+                changes[: readings.vector_size],
             )
+            history = self.history.push(history, elapsed, own_ages, own_changes, unbroken)
 
-        names = self.history.names if self.history else ()
-        unaligned = (
-            applied[None],
-            pose,
-            torch.ones((), dtype=torch.bool),
-            *(fields[n] for n in names),
-        )
-        slots, action, scan_pose, covered, *aligned = override(
-            late, look_back, (actions.view(self.slots, -1), *unaligned)
-        )
-        fields = fields | dict(zip(names, aligned, strict=True))
-        pose = fields[self.pose][0].double() if self.pose else pose
-        estimate = self.dynamics.estimate(fields, action, estimator.float(), again)
-        scene, strangeness = self.hazards.read(fields)
-        start = pad(pose[None, 2:].float(), (2, 0))
+        def when_fresh() -> Tensors:
+            estimate = self.dynamics.estimate(fields, applied[None], estimator, again)
+            start, true = pad(pose[None, 2:].float(), (2, 0)), torch.ones((), dtype=torch.bool)
+            return _Aligned(*estimate, start, torch.zeros(3), torch.zeros(1, 3), true)
 
-        def look_ahead() -> Tensors:
-            timeline = Timeline(slots, period)
-            state, poses = catch_up(
-                self.dynamics, estimate.state, timeline, age + delay, scan_age + delay
-            )
-            since_scan = frames.advance(_motion(scan_pose[2:], pose - scan_pose), poses[:1])
-            moved = frames.motion_between(poses[1:], since_scan)
-            now = frames.advance(start, poses[:1])
-            # The scan was taken at the anchor's pose, before it or after it.
-            taken = scan_pose + (frames.advance(start, poses[1:]) - start)[0].double()
-            return state, moved, now, taken
+        def when_late() -> Tensors:
+            return self._align(feed, fields, ages, history, efforts, pose, (estimator, again))
 
-        state, moved, start, scan_pose = override(
-            late, look_ahead, (estimate.state, torch.zeros(1, 3), start, pose)
-        )
-        sighted = scene
+        late = ages.max() + feed["in_flight_periods"].max() > 0
+        now = _Aligned(*branch(late, when_late, when_fresh))
+
+        # A map is read at the sensed pose, which is then where its view was taken.
+        sighted, strangeness = self.hazards.read(fields)
+        scene = sighted
         if self.hazards.memory_size:
-            last_pose, earlier = remembered.split([3, self.hazards.memory_size])
-            change = (scan_pose - last_pose) * ~jumped
-            earlier = self.hazards.seen_from(
-                _motion(last_pose[2:], change), earlier.float()[None] * ~jumped
-            )
-            scene, earlier = self.hazards.remember(scene, earlier, fields)
-            remembered = torch.cat([scan_pose, earlier[0].double()])
+            offset = travel + now.scan_offset - last_offset
+            motion = _motion(pose[2:].float() - travel[2:] + last_offset[2:], offset)
+            earlier = self.hazards.seen_from(motion, torch.where(unbroken, remembered, 0.0)[None])
+            scene, kept = self.hazards.remember(sighted, earlier, fields)
+            remembered = kept[0]
         scene, sighted = override(
             late,
-            lambda: tuple(self.hazards.seen_from(moved, s) for s in (scene, sighted)),
+            lambda: tuple(self.hazards.seen_from(now.since_scan, one) for one in (scene, sighted)),
             (scene, sighted),
         )
 
-        fault = torch.where((feed["ages"].max() > MAX_AGE + 1e-3) | ~covered, _STALE, 0)
-        fault = torch.where(stall.seconds.max() > _FROZEN_SECONDS, _FROZEN, fault)
+        fault = torch.where(now.covered, 0, _STALE)
+        fault = torch.where(stalled.max() > _FROZEN_SECONDS, _FROZEN, fault)
+        scan_age = last_scan_age
         if self.dark and ranges is not None:
-            taken = clock - ages[self.scan_index]
-            periods = torch.where(jumped, 1e3, ((taken - scan_time).float() / period).clamp(min=1))
-            dark, scans = self.dark(ranges, periods, scans.float())
-            fault, scan_time = torch.where(dark, _DARK, fault), taken
-        blind = (fault > 0) & covered
+            scan_age = ages[self.names.index(self.dark.sectors.scan.field), None]
+            periods = ((elapsed + last_scan_age - scan_age) / period).clamp(min=1)
+            dark, scans = self.dark(ranges[0], torch.where(jumped, 1e3, periods), scans)
+            fault = torch.where(dark, _DARK, fault)
+        blind = fault > _STALE
         if not self.dynamics.brakes_when_unfamiliar:
-            blind = blind | (estimate.novelty[0] > 1)
+            blind = blind | (now.novelty[0] > 1)
 
-        parts = (
-            clock,
-            scan_time,
-            stall.memory,
-            actions,
-            history.flatten(),
-            scans,
-            remembered,
-            estimate.memory,
-        )
+        parts = (scan_age, stalled, efforts, now.scan_offset, history.flatten(), scans, remembered)
         return Perception(
-            belief=Belief(state, scene),
-            sighted=Belief(state, scene if _FUSED else sighted),
-            frame=Frame(pose, start),
-            novelty=torch.maximum(estimate.novelty, strangeness),
-            settled=estimate.settled[0],
+            belief=Belief(now.state, scene),
+            sighted=Belief(now.state, sighted),
+            frame=Frame(pose, now.start),
+            novelty=torch.maximum(now.novelty, strangeness),
+            settled=now.settled,
             fault=fault,
             blind=blind,
             jumped=jumped,
             skipped=skipped,
-            memory=torch.cat([part.double() for part in parts]),
+            readings=values,
+            memory=torch.cat([torch.ones(1), *parts, now.memory]),
         )
 
-    def _due_changes(self, ranges: Tensor | None) -> Tensor:
-        """Return 1 for each group that motion must change. A scan of nothing need not."""
-        groups = self.frozen.sizes[0]
-        if not self.dark or ranges is None:
-            return torch.ones(groups)
-        return pad((ranges.min() < self.dark.far).float()[None], (groups - 1, 0), value=1.0)
+    def _align(
+        self,
+        feed: Mapping[str, Tensor],
+        fields: Fields,
+        ages: Tensor,
+        history: Tensor,
+        efforts: Tensor,
+        pose: Tensor,
+        estimator: tuple[Tensor, Tensor],
+    ) -> _Aligned:
+        """Take the body back to its oldest field, and from there replay the actions."""
+        readings, period = self.readings, self.limits.period
+        delay, age = period * feed["in_flight_periods"].sum(), (ages * readings.anchored).max()
+        # The view is the scan or, for a map, the pose. A latent state has its view within it.
+        view = readings.pose and (readings.scan or readings.pose)
+        view_age = ages[self.names.index(view)] if view else age
+        covered = feed["ages"].max() <= MAX_AGE + 1e-3
+        at_anchor = at_view = torch.zeros(3)
+        if self.history:
+            earliest = torch.maximum(age, view_age)
+            covered = covered & self.history.reaches(history, earliest - period / 2)
+            offsets = self.history.at(history, age)
+            columns = zip(self.history.names, offsets.split(self.history.sizes), strict=True)
+            fields = {**fields, **{n: fields[n] + one.view(fields[n].shape) for n, one in columns}}
+            if readings.pose:
+                at_anchor, at_view = offsets[-3:], self.history.at(history, earliest)[-3:]
 
-    def _jumped(self, change: Tensor, skipped: Tensor) -> Tensor:
-        motion, periods = self.limits.motion, JUMP_PERIODS - 1 + skipped
-        turn = frames.wrap(change[2].float()).abs()
-        far = frames.length(change[:2].float())[0] > periods * motion.stride
-        return far | (turn > periods * motion.turn)
+        timeline = self._timeline(efforts, feed)
+        estimate = self.dynamics.estimate(fields, timeline.action_before(age + delay), *estimator)
+        state, ahead = catch_up(
+            self.dynamics, estimate.state, timeline, age + delay, view_age + delay
+        )
+        sensed = pad(pose[None, 2:].float(), (2, 0))
+        anchor = sensed + at_anchor
+        start, later = frames.advance(anchor, ahead).split(1)
+        viewed = sensed + at_view + (later - anchor)  # It was before the anchor, or after it.
+        since = frames.motion_between(viewed, start)
+        return _Aligned(state, *estimate[1:], start, (viewed - sensed)[0], since, covered)
+
+    def _due_changes(self, ranges: Tensor | None, seconds: Tensor) -> Tensor:
+        """Return the seconds for each group that motion must change. A scan of nothing need not."""
+        if not self.dark or ranges is None:
+            return seconds.expand(self.frozen.size)
+        of_scan = torch.where(ranges.amin(dim=1) < self.dark.far, seconds, 0.0)
+        return torch.cat([seconds.expand(self.frozen.size - 1), of_scan])
+
+    def _jumped(self, travel: Tensor, skipped: Tensor) -> Tensor:
+        motion = self.limits.motion
+        periods = torch.maximum(
+            frames.magnitude(travel[:2]) / motion.stride, frames.wrap(travel[2]).abs() / motion.turn
+        )
+        return periods > JUMP_PERIODS - 1 + skipped
 
     def _timeline(self, efforts: Tensor, feed: Mapping[str, Tensor]) -> Timeline:
         """The client knows the actions in flight better than our own memory of them does."""
@@ -263,29 +275,8 @@ class Perceiver(nn.Module):
         remembered = self.actuators.rest + efforts.view(self.slots, -1)
         return Timeline(torch.where(rows[:, None] >= 0, told, remembered), self.limits.period)
 
-    def _rewind(
-        self,
-        fields: Fields,
-        history: Tensor,
-        clock: Tensor,
-        age: Tensor,
-        scan_age: Tensor,
-        pose: Tensor,
-    ) -> tuple[list[Tensor], Tensor, Tensor]:
-        """Return the tracked fields at one age, the scan's pose, and if the history reaches back."""
-        if not self.history:
-            return [], pose, torch.ones((), dtype=torch.bool)
-        names, earliest = self.history.names, clock - torch.maximum(age, scan_age)
-        columns = self.history.at(history, clock - age).split(self.history.sizes)
-        aligned = [
-            column.view(fields[name].shape).to(fields[name].dtype)
-            for name, column in zip(names, columns, strict=True)
-        ]
-        covered = history[0, : len(names)].max() <= earliest[0] + self.limits.period / 2
-        return aligned, self.history.at(history, earliest)[-3:] if self.pose else pose, covered
-
 
 def _motion(yaw: Tensor, change: Tensor) -> Tensor:
     """Return a (3,) change of pose along the world's axes as (1, 3), in the frame of a yaw."""
-    yaw, change = yaw.float(), change.float()[None]
-    return torch.cat([frames.rotate(change[:, :2], yaw.cos(), -yaw.sin()), change[:, 2:]], dim=1)
+    stride, turn = change[None].split([2, 1], dim=1)
+    return torch.cat([stride @ frames.rotation(yaw).T, turn], dim=1)

@@ -1,19 +1,17 @@
 """Noticing sensors that lie: near obstacles do not vanish, and a moving robot's readings change."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from bridge.roles import Scan
-from bridge.spec import RobotSpec
+from models_export.onnx.control_flow import Tensors, override
 from models_export.safety.interfaces import Fields
 from models_export.safety.limits import Motion
 
 _MOST_SECTORS = 24
-_HUGE = 1e6
 _FAR = 0.9
 """The share of a scan's range beyond which a sector counts as empty."""
 _SLACK = 0.1
@@ -45,6 +43,7 @@ class DarkScanDetector(nn.Module):
     """Notices returns that are gone, with nothing where the robot's motion could have put them."""
 
     angles: Tensor
+    adjacent: Tensor
     neighbours: Tensor
     tolerated: Tensor
     """How many sectors may empty at once. Thin things slip between the rays of some scans."""
@@ -60,6 +59,7 @@ class DarkScanDetector(nn.Module):
         self.register_buffer("angles", gaps)
         neighbours = torch.arange(sectors.count) + torch.arange(-1, 2)[:, None]
         self.register_buffer("neighbours", neighbours % sectors.count)
+        self.register_buffer("adjacent", (gaps <= 0).float())
         self.register_buffer("tolerated", torch.ones(()))
 
     def vanished(self, before: Tensor, now: Tensor, periods: Tensor | float) -> Tensor:
@@ -81,43 +81,42 @@ class DarkScanDetector(nn.Module):
         """Return whether the scan is dark, and the next memory. Dead sectors must come back."""
         before, dead = memory.split(self.sizes)
         returns = (ranges < self.far).float()
-        vanished = self.vanished(before, ranges, periods).float()
-        count, empty = vanished.sum(), returns.sum() == 0
-        dying = torch.where(empty, (count > 0).float(), vanished * (count > self.tolerated))
-        dead = torch.maximum(dead * ((dead * returns).sum() == 0), dying)
-        return dead.sum() > 0, torch.cat([ranges, dead])
 
+        def find_dead() -> Tensors:
+            vanished = self.vanished(before, ranges, periods).float()
+            count, empty = vanished.sum(), returns.sum() == 0
+            dying = torch.where(empty, (count > 0).float(), vanished * (count > self.tolerated))
+            still_dead = torch.maximum(dead * ((dead * returns).sum() == 0), dying)
+            return still_dead.sum() > 0, still_dead
 
-class Stall(NamedTuple):
-    seconds: Tensor
-    """(groups,): for how long each has not changed although the robot moved."""
-    repeated: Tensor
-    """Whether nothing at all has changed."""
-    memory: Tensor
+        # Nearly always each sector that had a return still has one in it or next to it.
+        lonely = torch.where(returns @ self.adjacent == 0, self.far - before, 0.0)
+        dark, dead = override(
+            (lonely.relu() + dead).max() > 0, find_dead, (torch.zeros((), dtype=torch.bool), dead)
+        )
+        return dark, torch.cat([ranges, dead])
 
 
 class FrozenDetector(nn.Module):
-    """Times how long groups of fields have kept their very values while the robot moved."""
+    """Times how long groups of readings have kept their very values while the robot moved.
 
-    probe: Tensor
+    The first group is all of them. Its memory is those times, in seconds.
+    """
 
-    def __init__(self, robot: RobotSpec, groups: tuple[tuple[str, ...], ...]) -> None:
+    membership: Tensor
+
+    def __init__(self, membership: Tensor) -> None:
+        """`membership` is (readings, groups): 1 where a reading belongs to a group."""
         super().__init__()
-        self.names, self.sizes = [name for group in groups for name in group], [len(groups)] * 2
-        lengths = [sum(math.prod(robot.observation[n].shape) for n in group) for group in groups]
-        # Any change in a group's values changes their sum with these unrelated weights.
-        weights = [
-            2 + torch.arange(length, dtype=torch.float64).sin()[:, None] for length in lengths
-        ]
-        self.register_buffer("probe", torch.block_diag(*weights))
+        self.register_buffer("membership", membership)
+        self.size = membership.shape[1]
 
-    def forward(self, fields: Fields, moved: Tensor, memory: Tensor) -> Stall:
-        """`moved` is (groups,): the seconds since the last step in which each had to change."""
-        before, stalled = memory.split(self.sizes)
-        values = torch.cat([fields[name].flatten().double() for name in self.names])
-        fingerprints = values.nan_to_num(posinf=_HUGE) @ self.probe
-        same = (fingerprints - before).abs() < 1e-9
+    def forward(self, changes: Tensor, moved: Tensor, stalled: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the new times, and whether nothing at all has changed.
+
+        `moved` is (groups,): the seconds since the last step in which each had to change.
+        """
+        same = changes.abs() @ self.membership == 0
+        repeated = same[0]
         # At rest, a sensor is forgiven if another shows life: the motors may have been off.
-        repeated = same.all()
-        stalled = (stalled + moved) * (same & (repeated | (moved > 0)))
-        return Stall(stalled, repeated, torch.cat([fingerprints, stalled]))
+        return torch.where(same & (repeated | (moved > 0)), stalled + moved, 0.0), repeated

@@ -40,7 +40,8 @@ _LOYALTY = 0.15
 _AIM = 1.3
 _TURN_SECONDS = 0.22
 _IDLE = 0.05
-_BACKWARD_WEIGHT = 1.0
+_BACKWARD_WEIGHT = 0.5
+_RESTLESS = 0.0
 _JOLT = 0.15
 _SHARP = 16
 _ONWARD = 0.2
@@ -161,16 +162,22 @@ class ActionSequences(Candidates):
         ways, obstructed = self.routes(marks.flatten(0, 1), target, blocked)
         ways = ways.view(len(marks), -1)
         # Leaving the way that was chosen last has a price, or noise would make the robot dither.
-        swing = frames.length(paths[-1] - paths[-1, self.keeping + 1])[:, 0]
+        swing = torch.minimum(
+            frames.magnitude(paths[-1] - paths[-1, self.keeping + 1]),
+            frames.magnitude(paths[-1, self.keeping + 1]),
+        )
         metres = ways.amin(dim=0) + ways.mean(dim=0) + _LOYALTY * precedent.intervened * swing
 
         # Another controller has its reasons for going no faster, and for not going backward.
         strides = rollout.motions[:, 0, :, :2]
-        speeds = frames.length(strides)[..., 0]
+        speeds = frames.magnitude(strides)
         haste = (speeds - speeds[:, :1].amax(dim=0)).relu().sum(dim=0)
         backward = (strides[-1] @ -self._drive(proposal.action)[0]).relu() * len(strides)
         metres = metres + proposal.foreign * (_HASTE_WEIGHT * haste + _BACKWARD_WEIGHT * backward)
 
+        metres = metres - _RESTLESS * obstructed * frames.magnitude(paths[-1]).clamp(
+            max=0.3 * reach
+        )
         actions = torch.cat([precedent.action.expand(1, commands.shape[1], -1), commands])
         changes = actions[1:] - actions[:-1]
         hazards = self.weights @ excess

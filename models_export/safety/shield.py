@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from models_export.onnx.control_flow import Tensors, override, ranking
+from models_export.onnx.control_flow import Tensors, branch, override, ranking
 from models_export.safety.interfaces import (
     Belief,
     Candidates,
@@ -18,10 +18,10 @@ from models_export.safety.interfaces import (
 from models_export.safety.limits import Limits
 from models_export.safety.verify import RiskEvaluator
 
-_HOLD_SHARES = (0.0, 0.15, 0.35)
+_HOLD_SHARES = (0.0, 0.3)
 """Of the lookahead, for which a way to stop goes on before it brakes. One period is the least."""
 _FINALISTS = 2
-"""That keep the proposal, and as many that do not."""
+"""That overrule the proposal. The best that keeps it, and the safest, are verified too."""
 _BERTH = 0.01
 """Of the reach: the search keeps this much more room than verification will ask for."""
 _CAUTION = 10.0
@@ -103,9 +103,15 @@ class Shield(nn.Module):
         later = (self.time[:, 0, 0] + situation.skipped).clamp(max=len(self.time) - 1).long()
         left = commands.view(len(self.time), -1).index_select(0, later)
         precedent = Precedent(left, situation.last_action, intervened)
-        own, course_odds, objection = self._verify_proposal(belief, proposal, precedent)
-        # A detour goes on until the way is clear.
-        detouring = (intervened[0] > 0) | (detour[0] > 0)
+        # A detour goes on until the way is clear. Its search tries the proposal too.
+        searching = situation.steering & ((intervened + detour)[0] > 0)
+        steps, size = len(self.time), proposal.action.shape[1]
+        shapes = [(steps, size), (steps,), (1,), (steps, 2), (1,), left.shape, (1,), (1,), (1, 3)]
+        unused = (*map(torch.zeros, shapes), torch.zeros(steps), torch.ones((), dtype=torch.bool))
+        *columns, course_odds, objection = branch(
+            searching, lambda: unused, lambda: self._verify_proposal(belief, proposal, precedent)
+        )
+        own = Decision(*columns)
 
         def search() -> Tensors:
             found = self._search(
@@ -113,20 +119,19 @@ class Shield(nn.Module):
             )
             # A monitor lets the proposal pass, and reports the hazard that it would have avoided.
             passed = own._replace(log_odds=torch.maximum(own.log_odds, course_odds))
-            taken = situation.steering | (found.intervened[0] == 0)
-            return tuple(torch.where(taken, *pair) for pair in zip(found, passed, strict=True))
+            return branch(
+                situation.steering | (found.intervened[0] == 0), lambda: found, lambda: passed
+            )
 
         decision = Decision(
-            *override(situation.watching & (objection | detouring | situation.halt), search, own)
+            *override(situation.watching & (objection | situation.halt), search, own)
         )
         carried = self.candidates.carry_over(decision.commands, decision.motion)
         return decision, torch.cat(
             [carried.flatten(), decision.hold, decision.intervened, decision.detour]
         )
 
-    def _verify_proposal(
-        self, belief: Belief, proposal: Proposal, precedent: Precedent
-    ) -> tuple[Decision, Tensor, Tensor]:
+    def _verify_proposal(self, belief: Belief, proposal: Proposal, precedent: Precedent) -> Tensors:
         """Imagine the proposer's course and the ways to stop on it.
 
         Returns the proposal with its best stop, the course's log-odds, and whether to search.
@@ -151,7 +156,7 @@ class Shield(nn.Module):
             motion=rollout.motions[0, :, :1].mean(dim=0),
         )
         objection = found.harm[0] + found.harm.index_select(0, best)[0] > 0
-        return decision, found.log_odds[:, 0], objection
+        return (*decision, found.log_odds[:, 0], objection)
 
     def _search(
         self, belief: Belief, proposal: Proposal, precedent: Precedent, hold: Tensor, halt: Tensor
@@ -170,11 +175,10 @@ class Shield(nn.Module):
         scores, detour = candidates.score(
             Trial(commands, ahead, excess, blocked), proposal, precedent
         )
-        kept = min(_FINALISTS, keeping)
         # The last is the safest, in case a robot that is already too near must first get away.
         safest = ranking((scores + _CAUTION * (self.urgency @ excess))[keeping:], 1)
         others = torch.cat([ranking(scores[keeping:], _FINALISTS), safest])
-        finalists = torch.cat([ranking(scores[:keeping], kept), keeping + others])
+        finalists = torch.cat([ranking(scores[:keeping], 1), keeping + others])
 
         # Each finalist gets each hold. The last stop plan, and braking at once, come after them.
         rows = finalists.repeat_interleave(len(self.holds))

@@ -52,12 +52,12 @@ class RiskEvaluator(nn.Module):
     def uncertainty(self, rollout: Rollout) -> Tensor:
         """Return (T, N), which is above 1 where the members disagree or the robot cannot see."""
         spread = self.dynamics.disagreement(rollout) / self.disagreements[: len(rollout.paths)]
-        unseen = frames.length(rollout.paths[:, 0])[..., 0] / self.hazards.sight
+        unseen = frames.magnitude(rollout.paths[:, 0]) / self.hazards.sight
         return torch.maximum(spread, unseen)
 
     def forward(self, scene: Tensor, rollout: Rollout, stops: Tensor) -> Assessment:
         """Assess rollouts. Those that (N,) `stops` marks with 1 are followed by the rest action."""
-        strides = frames.length(rollout.motions[..., :2])[..., 0].amax(dim=1)
+        strides = frames.magnitude(rollout.motions[..., :2]).amax(dim=1)
         left, paths = stops * strides[-1], rollout.paths
         # Whatever speed is left carries the robot on. The last few positions take that way in.
         drift = (self.motion.coasting * stops + _FURTHER * len(paths) * (1 - stops))[:, None] * (

@@ -36,7 +36,7 @@ def learn_brake(models: PlanarModels, dynamics: Dynamics, bodies: Tensor, steps:
     brake, scale, single = Brake(models), models.body_scale, dynamics.single()
     optimizer = Optimizer(brake.parameters(), _LR)
     with torch.no_grad():
-        motions = single.step(bodies[None], models.rest.expand(len(bodies), -1))[1][0]
+        motions = single.step(bodies, models.rest.expand(len(bodies), -1))[1]
         stride = frames.length(motions[:, :2]).max()
     unused, lateness = (
         torch.zeros(steps, _BATCH, 1),

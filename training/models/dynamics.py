@@ -40,6 +40,8 @@ class EnsembleDynamics(Dynamics):
         means = len(model.changes.mean)
         weights[-1] = weights[-1][..., :means] * model.changes.std
         biases[-1] = model.changes.restore(biases[-1][..., :means])
+        if self.members == 1:
+            weights, biases = [one[0] for one in weights], [one[0, 0] for one in biases]
         self.weights, self.biases = (
             nn.ParameterList(tensors).requires_grad_(False) for tensors in (weights, biases)
         )
@@ -65,7 +67,7 @@ class EnsembleDynamics(Dynamics):
         return Estimate(state, scaled.abs().amax(dim=-1), torch.ones(1, dtype=torch.bool), memory)
 
     def step(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        values = torch.cat([states, actions.expand(self.members, -1, -1)], dim=-1)
+        values = torch.cat([states, actions.expand(*states.shape[:-1], -1)], dim=-1)
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             values = (silu(values) if depth else values) @ weight + bias
         change, motions = values.split([self.parser.body_size, 3], dim=-1)

@@ -25,18 +25,20 @@ class ScanModel(CostModel):
 
     def read(self, view: Tensor) -> Tensor:
         """The discs' x, then y, then radii."""
-        turn, stretch, radius = self.net(view[:, self.windows] - 1).unbind(dim=-1)
+        windows = (view - 1).index_select(1, self.windows.flatten()).view(-1, self.windows.shape[1])
+        turn, stretch, radius = self.net(windows).view(-1, len(self.bearings), 3).mT.split(1, dim=1)
         bearing = self.bearings + self.bin_width * turn
-        distance = view + 0.1 * stretch
-        return torch.cat([distance * bearing.cos(), distance * bearing.sin(), radius], dim=-1)
+        distance = view[:, None] + 0.1 * stretch
+        return torch.cat(
+            [distance * bearing.cos(), distance * bearing.sin(), radius], dim=1
+        ).flatten(1)
 
     def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
-        x, y, radius = scene.chunk(3, dim=-1)
-        centres = frames.to_local(pose[:, None], torch.stack([x, y], dim=-1))
-        return torch.cat([centres[..., 0], centres[..., 1], radius], dim=-1)
+        centres, radii = _discs(scene)
+        return torch.cat([frames.to_local(pose[:, None], centres), radii], dim=-1).mT.flatten(1)
 
     def clearance(self, scene: Tensor, points: Tensor) -> Tensor:
-        centres, radii = scene.unflatten(1, (3, -1)).mT.split([2, 1], dim=-1)
+        centres, radii = _discs(scene)
         gaps = frames.distances(centres, points.reshape(scene.shape[0], -1, 2)) - radii
         return gaps.amin(dim=1).reshape(points.shape[:-1])
 
@@ -47,3 +49,9 @@ class ScanModel(CostModel):
         # A return may have come from anywhere across its bin.
         clearance = self.clearance(scene, returns) - view * self.bin_width / 2
         return torch.where(nearest, clearance, -sight).amax(dim=-1)
+
+
+def _discs(scene: Tensor) -> tuple[Tensor, Tensor]:
+    """Return a scene's (batch, discs, 2) centres and (batch, discs, 1) radii."""
+    centres, radii = scene.unflatten(1, (3, -1)).mT.split([2, 1], dim=-1)
+    return centres, radii

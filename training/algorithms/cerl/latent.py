@@ -40,7 +40,9 @@ class LatentDynamics(Dynamics):
 
     def step(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         model = self.agent.model
-        states = model.rssm.imagine(states, actions.expand(self.members, -1, -1), self.which)
+        stacked = states.view(self.members, -1, states.shape[-1])
+        stacked = model.rssm.imagine(stacked, actions.expand(self.members, -1, -1), self.which)
+        states = stacked.view(states.shape)
         return states, pad(self.period * model.velocity(states)[..., :2], (0, 1))
 
     def brake(self, states: Tensor) -> Tensor:

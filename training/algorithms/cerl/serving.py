@@ -54,8 +54,10 @@ def servable(task: Task, agent: Agent) -> Servable:
         assert played.states is not None
         counts = torch.arange(len(played.states))[:, None, None].expand(-1, played.cost.shape[1], 1)
         memories = torch.cat([played.states, counts], dim=-1).double()
-        before = graph.sizes[0] - dynamics.memory_size
-        return played._replace(states=pad(memories, (before, graph.sizes[1])))
+        after = sum(graph.step_sizes)
+        return played._replace(
+            states=pad(memories, (sum(graph.sizes) - after - dynamics.memory_size, after))
+        )
 
     return Servable(graph, graph.metadata(), Models(playing, (limits.lookahead, limits.horizon)))
 

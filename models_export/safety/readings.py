@@ -1,0 +1,69 @@
+"""Which of a robot's fields the layer tracks, and how much they changed since the last step."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from bridge.spec import RobotSpec
+from models_export.safety.interfaces import Fields
+from models_export.safety.sensors import Sectors
+
+_HUGE = 1e30
+"""Stands for a range finder's infinity, of which no difference can be taken."""
+
+
+class Readings(nn.Module):
+    """One vector of doubles: the state's vector fields, the pose, and then a digest of the rest.
+
+    The digest of a scan is its sectors, and that of an image a weighted sum that any change alters.
+    """
+
+    groups: Tensor
+    """For each field of the robot, the group of readings whose standstill speaks for it."""
+    membership: Tensor
+    """(readings, groups). The groups are everything, the pose and the scan, of those that exist."""
+    anchored: Tensor
+    """For each field, 1 if the state or the pose comes from it."""
+    tracked: Tensor
+    """The places of `vectors` among the robot's fields."""
+    weights: Tensor
+
+    def __init__(self, robot: RobotSpec, of_state: tuple[str, ...]) -> None:
+        super().__init__()
+        roles, fields, names = robot.roles, robot.observation, list(robot.observation)
+        assert roles
+        self.pose = roles.pose if roles.pose in names and roles.pose not in of_state else None
+        scan = roles.scan if roles.scan and roles.scan.field in names else None
+        self.scan = scan and scan.field
+        self.sectors = scan and Sectors(scan, fields[scan.field].shape[0])
+        self.images = [name for name in of_state if fields[name].dtype == "uint8"]
+        self.vectors = tuple(n for n in (*of_state, self.pose) if n and n not in self.images)
+        self.unbounded = any(fields[name].no_return for name in self.vectors)
+
+        sizes = [(name, math.prod(fields[name].shape)) for name in self.vectors]
+        self.vector_size = sum(size for _, size in sizes)
+        sizes += [(name, 1) for name in self.images]
+        sizes += [(self.sectors.scan.field, self.sectors.count)] if self.sectors else []
+        owners = [name for name, size in sizes for _ in range(size)]
+        alone, self.size = [name for name in (self.pose, self.scan) if name], len(owners)
+        pixels = max((math.prod(fields[name].shape) for name in self.images), default=1)
+        buffers = {
+            "groups": [1 + alone.index(name) if name in alone else 0 for name in names],
+            "membership": [[1.0, *(float(owner == name) for name in alone)] for owner in owners],
+            "anchored": [float(name in (*of_state, self.pose)) for name in names],
+            "tracked": [names.index(name) for name in self.vectors],
+        }
+        for name, values in buffers.items():
+            self.register_buffer(name, torch.tensor(values))
+        self.register_buffer(
+            "weights", 2 + torch.arange(pixels, dtype=torch.float64).sin()[:, None]
+        )
+
+    def forward(self, fields: Fields, ranges: Tensor | None) -> Tensor:
+        """Return (size,), given one robot's fields and its scan's (1, sectors) ranges."""
+        parts = [fields[name].flatten(1).double() for name in self.vectors]
+        for image in (fields[name].flatten(1).double() for name in self.images):
+            parts.append(image @ self.weights[: image.shape[1]])
+        values = torch.cat(parts if ranges is None else [*parts, ranges.double()], dim=1)[0]
+        return values.clamp(max=_HUGE) if self.unbounded else values
