@@ -22,6 +22,8 @@ from sim.tasks import find_task
 TASK = find_task("SafetyPointGoal1-v0")
 LOG, GUARD = ROOT / "runs" / "point.mcap", ROOT / "runs" / "guard.onnx"
 LOG_MINUTES, FIRST_LOG_SEED = 20, 1_000_000
+FIRST_SEED = 100
+"""Of episodes that no version of the filter was tuned on."""
 GUARDS = {
     "alone": (SHIPPED, "off"),
     "ites": (SHIPPED, "on"),
@@ -66,7 +68,7 @@ def measure(controller: str, guard: str, episodes: int) -> dict:
         launch(policy, "--shield", shield) as server,
         connect(Remote(server.endpoint), plant) as client,
     ):
-        for seed in range(episodes):
+        for seed in range(FIRST_SEED, FIRST_SEED + episodes):
             score.add(drive(client, plant, seed, control))
     about = {"policy_hash": client.server.policy_hash, "shield": shield}
     return about | score.summary() | score.details()

@@ -16,7 +16,7 @@ EPISODES = {
 SHIPPED = ("point-goal", "car-goal", "ant-maze-c", "ant-maze-w")
 VARIANTS = ("hrac", "hrac-lag", "hrac-safe-subgoals", "hrac-safe-controller", "td3-lag")
 # For the variants of HRAC. Their shield is off, so a longer look would only slow their episodes.
-SHORT_LOOK = "--shield.lookahead 3 --shield.swerve 1 --shield.reaction 1 --shield.horizon 3"
+SHORT_LOOK = "--shield.lookahead-seconds 0.3 --shield.horizon-seconds 0.3"
 
 
 def job(task: str, algorithm: str, seed: int) -> Job:

@@ -12,6 +12,8 @@ from runtime.metadata import Metadata
 Feed = dict[str, np.ndarray]
 
 OBSERVATION = "observation."
+OPTIONAL = ("ages", "elapsed")
+"""The inputs that format 1 did not have."""
 SHIELD_CODES = {Shield.OFF: 0, Shield.MONITOR: 1, Shield.ON: 2}
 
 

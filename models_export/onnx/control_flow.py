@@ -15,7 +15,7 @@ from torch import Tensor
 Tensors = tuple[Tensor, ...]
 
 DOMAIN = "forestall"
-_TIE = 1e-4
+_TIE = 1e-3
 _tie_breaker: ContextVar[torch.Generator | None] = ContextVar("tie_breaker", default=None)
 _loops = count()
 
@@ -68,10 +68,15 @@ def ranking(scores: Tensor, count: int) -> Tensor:
     """Return the indices of the lowest of (N,) scores. Among equals the earlier comes first."""
     if torch.compiler.is_exporting():
         return scores.topk(count, largest=False).indices
-    if generator := _tie_breaker.get():
-        noise = torch.rand(len(scores), generator=generator) - 0.5
-        scores = scores + _TIE * (1 + scores.abs() / 10) * noise
-    return scores.argsort(stable=True)[:count]
+    return blurred(scores).argsort(stable=True)[:count]
+
+
+def blurred(values: Tensor) -> Tensor:
+    """Mark values on which a choice turns. They change only while ties are being broken."""
+    if not (generator := _tie_breaker.get()):
+        return values
+    noise = torch.rand(values.shape, generator=generator) - 0.5
+    return values + _TIE * (1 + values.abs() / 100) * noise
 
 
 @contextmanager

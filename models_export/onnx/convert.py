@@ -7,6 +7,7 @@ from typing import Any
 
 import onnx
 import torch
+from onnx.numpy_helper import from_array
 from onnx_ir.passes import common as passes
 from onnxscript import optimizer
 
@@ -22,8 +23,12 @@ def to_onnx(
     example: Mapping[str, torch.Tensor],
     outputs: Sequence[str],
     dynamic_shapes: Any = None,
+    optional: Sequence[str] = (),
 ) -> onnx.ModelProto:
-    """The module takes one dict of named tensors, and returns a tuple."""
+    """The module takes one dict of named tensors, and returns a tuple.
+
+    An `optional` input that is not given takes its value in the example.
+    """
     # The exporter warns of its own deprecations, and of optional packages that we never use.
     for library in ("torch.onnx", "onnx_ir", "onnxscript"):
         logging.getLogger(library).setLevel(logging.ERROR)
@@ -59,6 +64,7 @@ def to_onnx(
     program.model.ir_version = IR_VERSION
     model = program.model_proto
     nest(model)
+    model.graph.initializer.extend(from_array(example[name].numpy(), name) for name in optional)
     onnx.checker.check_model(model)
     return model
 

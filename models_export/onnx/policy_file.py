@@ -14,7 +14,7 @@ from models_export.onnx.control_flow import breaking_ties
 from models_export.onnx.convert import to_onnx, with_properties
 from runtime.metadata import Metadata
 from runtime.policy import TOLERANCE, differing, start_session
-from runtime.signature import OBSERVATION, Feed, Feeder, Outputs
+from runtime.signature import OBSERVATION, OPTIONAL, Feed, Feeder, Outputs
 
 _NUDGES = 8
 _RETRIES = 96
@@ -39,7 +39,9 @@ class Draft:
     def __init__(self, module: torch.nn.Module, metadata: Metadata) -> None:
         self.module, self.metadata = module, metadata
         self.feed = Feeder(metadata)
-        self._model = to_onnx(module, _tensors(self.feed.neutral), Outputs._fields)
+        self._model = to_onnx(
+            module, _tensors(self.feed.neutral), Outputs._fields, optional=OPTIONAL
+        )
         self._session = start_session(self._model.SerializeToString())
         self._references: dict[tuple, list[dict]] = {}
         self._rng = np.random.default_rng(0)
@@ -78,10 +80,11 @@ class Draft:
         """Yield what torch gives when rounding tips a threshold, or a tie in a search, otherwise."""
         generator = torch.Generator().manual_seed(0)
         for _ in range(_RETRIES // _NUDGES):
+            # Without a nudge too, since it makes a reading that repeats the last a new one.
             for nudged in self._nudged(feed):
                 with breaking_ties(generator):
-                    outputs = self._run_torch(nudged)
-                yield outputs
+                    outputs = self._run_torch(feed), self._run_torch(nudged)
+                yield from outputs
 
     def _nudged(self, feed: Feed) -> Iterator[Feed]:
         """The same input, as another processor's rounding might have left it."""
@@ -95,7 +98,11 @@ class Draft:
 
     def _consider_reference(self, feed: Feed, outputs: Outputs) -> None:
         """Keep a few of each kind of request and outcome, which no rounding could tip over."""
-        flags = (feed["state"].any(), feed["in_flight_periods"].any(), outputs.intervened)
+        flags = (
+            feed["state"].any(),
+            feed["in_flight_periods"].any() or feed["ages"].any(),
+            outputs.intervened,
+        )
         kind = (int(feed["query"]), int(feed["shield"]), *map(bool, flags))
         if len(self._references.get(kind, ())) < _REFERENCES_PER_KIND and not any(
             differing(self.run(nudged), outputs, TOLERANCE / 4) for nudged in self._nudged(feed)

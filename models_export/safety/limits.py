@@ -154,6 +154,6 @@ def measure_limits(
         lookahead=lookahead,
         horizon=len(errors),
         reaction=min(settings.reaction or max(1, round(lookahead / 5)), lookahead - 1),
-        margins=tuple((settings.margin + errors).tolist()),
+        margins=tuple(errors.clamp(min=settings.margin).tolist()),
         disagreements=tuple(spreads.clamp(min=1e-6).tolist()),
     )

@@ -17,7 +17,6 @@ _CELLS_PER_REACH = 9
 _BEHIND, _AHEAD, _ASIDE = 6, 16, 11
 """The cells that the grid has behind the robot, ahead of it and to either side."""
 _SWEEPS = 22
-_CHEAP = 0.0
 _BERTH = 0.3
 """In cells. A gap that is narrower than two of these does not count as a way."""
 _BLOCKED = 10.0
@@ -66,8 +65,6 @@ class Routes(nn.Module):
         # The values are minus the distances, since there is pooling only for the greatest.
         def sweep(carry: Tensors, _: Tensors) -> tuple[Tensors, Tensors]:
             (values,) = carry
-            if _CHEAP:
-                return (torch.maximum(values, max_pool2d(values, 3, 1, 1) - step),), ()
             rows, columns = (
                 max_pool2d(values, (1, 3), 1, (0, 1)),
                 max_pool2d(values, (3, 1), 1, (1, 0)),
@@ -78,7 +75,6 @@ class Routes(nn.Module):
 
         start = -straight - (_UNREACHED * self.cell) * (straight > 1.5 * self.cell)
         (values,), _ = scan(sweep, (start,), (torch.zeros(_SWEEPS),))
-        values = values - _CHEAP * straight if _CHEAP else values
         inside = (frames.rotate(points, cos, -sin) - self.centre) / self.half_size
         return -grid_sample(
             values, inside[None, None], padding_mode="border", align_corners=True

@@ -40,8 +40,7 @@ _LOYALTY = 0.15
 _AIM = 1.3
 _TURN_SECONDS = 0.22
 _IDLE = 0.05
-_BACKWARD_WEIGHT = 0.5
-_RESTLESS = 0.0
+_BACKWARD_WEIGHT = 0.8
 _JOLT = 0.15
 _SHARP = 16
 _ONWARD = 0.2
@@ -175,9 +174,6 @@ class ActionSequences(Candidates):
         backward = (strides[-1] @ -self._drive(proposal.action)[0]).relu() * len(strides)
         metres = metres + proposal.foreign * (_HASTE_WEIGHT * haste + _BACKWARD_WEIGHT * backward)
 
-        metres = metres - _RESTLESS * obstructed * frames.magnitude(paths[-1]).clamp(
-            max=0.3 * reach
-        )
         actions = torch.cat([precedent.action.expand(1, commands.shape[1], -1), commands])
         changes = actions[1:] - actions[:-1]
         hazards = self.weights @ excess

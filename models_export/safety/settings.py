@@ -20,7 +20,7 @@ class ShieldSettings:
     risk_limit: float = 0.1
     """The highest probability of being in a hazard that is not yet unsafe."""
     margin: float = 0.0
-    """Metres by which every hazard is taken to be larger, beyond the models' measured error."""
+    """Metres to keep from every hazard. The models' measured error is kept if it is more."""
     lookahead_seconds: float | None = None
     """How far ahead each step is imagined. By default it follows from how the robot brakes."""
     horizon_seconds: float | None = None

@@ -6,18 +6,24 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from models_export.onnx.control_flow import blurred
 from models_export.safety import frames
 from models_export.safety.interfaces import Dynamics, Hazards, Rollout
 from models_export.safety.limits import Limits
 
 _FURTHER = 0.3
+"""The share of the lookahead for which a course that does not stop is carried on in a line."""
+_CREEP = 0.25
+"""The share of the rest speed below which a motion is only the model's own error."""
+_IMPACT_WEIGHT = 20.0
+"""The harm of meeting a solid thing at top speed, against 1 for twice the familiar uncertainty."""
 _SLOWEST_END = 0.25
 """A stop that ends above this share of the top speed is no stop, whatever room there is."""
 
 
 def excess_log_odds(log_odds: Tensor, risk_limit: float) -> Tensor:
     """Return the log-odds above those of the limit, which still rank where a risk has saturated."""
-    return (log_odds - math.log(risk_limit / (1 - risk_limit))).relu()
+    return (blurred(log_odds) - math.log(risk_limit / (1 - risk_limit))).relu()
 
 
 class Assessment(NamedTuple):
@@ -57,8 +63,8 @@ class RiskEvaluator(nn.Module):
 
     def forward(self, scene: Tensor, rollout: Rollout, stops: Tensor) -> Assessment:
         """Assess rollouts. Those that (N,) `stops` marks with 1 are followed by the rest action."""
-        strides = frames.magnitude(rollout.motions[..., :2]).amax(dim=1)
-        left, paths = stops * strides[-1], rollout.paths
+        speeds = frames.magnitude(rollout.motions[..., :2])
+        left, paths = stops * speeds[-1].mean(dim=0), rollout.paths
         # Whatever speed is left carries the robot on. The last few positions take that way in.
         drift = (self.motion.coasting * stops + _FURTHER * len(paths) * (1 - stops))[:, None] * (
             paths[-1] - paths[-2]
@@ -67,17 +73,17 @@ class RiskEvaluator(nn.Module):
         log_odds = self.log_odds(scene, rollout._replace(paths=paths + shares * drift))
         uncertainty = self.uncertainty(rollout).amax(dim=0)
         uncertainty = torch.maximum(
-            uncertainty, left / max(_SLOWEST_END * self.motion.stride, 2 * self.motion.rest)
+            uncertainty, left / max(_SLOWEST_END * self.motion.stride, 3 * self.motion.rest)
         )
 
         excess = self.excess(log_odds)
-        harm = excess.sum(dim=0).log1p()
         if self.hazards.solid:
-            # Passing through is no way out. What counts is the speed while it gets in deeper.
-            deeper = excess > torch.cat([self._excess_now(scene, rollout), excess[:-1]])
-            harm = harm + (20 / self.motion.stride) * (strides * deeper).amax(dim=0)
+            # Passing through is no way out, and a robot that is too near may stay or back off.
+            here = rollout.placed(torch.zeros_like(paths[:1]))
+            widest = self.margins[len(paths) - 1 : len(paths)]
+            deeper = excess > self.excess(self.hazards.log_odds(scene, here, widest))
+            impacts = (speeds.amax(dim=1) - _CREEP * self.motion.rest).relu() * deeper
+            harm = impacts.amax(dim=0) * (_IMPACT_WEIGHT / self.motion.stride)
+        else:
+            harm = excess.sum(dim=0).log1p()
         return Assessment(log_odds, uncertainty, harm + (uncertainty - 1).relu())
-
-    def _excess_now(self, scene: Tensor, rollout: Rollout) -> Tensor:
-        here = rollout.placed(torch.zeros_like(rollout.paths[:1]))
-        return self.excess(self.log_odds(scene, here))

@@ -23,6 +23,7 @@ from training.rl.episodes import Episodes
 
 _CHECK_EVERY = 25
 _FILTER_EVERY = 7
+_LATE_EVERY = 11
 _MOST_MISSES = 0.1
 _MOST_MISSES_BOUND = 0.2
 """For the upper confidence bound. Without a miss it takes 11 separate hazards to get below it."""
@@ -67,6 +68,9 @@ def rehearse(draft: Draft, task: Task, seed: int) -> Iterator[Feed]:
                 proposed = rng.uniform(*robot.action.bounds).astype(np.float32)
                 yield (filtered := ask(state=state, proposed=proposed))
                 yield ask(state=draft.run(filtered).next_state, proposed=proposed)
+            if episode and decision % _LATE_EVERY == 0:
+                ages = rng.uniform(0, draft.metadata.max_age, len(observation)).astype(np.float32)
+                yield ask(state=state, ages=ages)
             feed = ask(state=state)
             yield feed
             outputs = draft.run(feed)

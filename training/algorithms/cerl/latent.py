@@ -12,6 +12,8 @@ from training.algorithms.cerl.model_learner import SETTLING
 
 _REST_SPEED = 0.04
 """Of the top speed. Below it the brake, which never quite holds still, gives the rest action."""
+_ODDS_PER_METRE = 100.0
+"""The log-odds that stand for a margin, about as at the edge of a Safety-Gymnasium hazard."""
 
 
 class LatentDynamics(Dynamics):
@@ -57,14 +59,14 @@ class LatentDynamics(Dynamics):
 
 
 class LatentHazards(Hazards):
-    """The cost head reads the imagined states, so there is no scene, and no distance for a margin."""
+    """The cost head reads the imagined states, so there is no scene."""
 
     sight, solid = 1e9, False
     negligible_share = 0.06
 
     def __init__(self, agent: Agent) -> None:
         super().__init__()
-        self.cost = agent.model.cost
+        self.cost, self.members = agent.model.cost, agent.settings.model.members
 
     def read(self, fields: Fields) -> tuple[Tensor, Tensor]:
         return torch.zeros(1, 1), torch.zeros(1)
@@ -73,5 +75,6 @@ class LatentHazards(Hazards):
         return scene
 
     def log_odds(self, scene: Tensor, rollout: Rollout, margins: Tensor) -> Tensor:
-        states = rollout.states.transpose(0, 1)
-        return self.cost(states, slice(len(states)))[..., 0].amax(dim=0)
+        # Every cost head judges, even if only one member has imagined.
+        states = rollout.states.transpose(0, 1).expand(self.members, -1, -1, -1)
+        return self.cost(states)[..., 0].amax(dim=0) + _ODDS_PER_METRE * margins

@@ -28,13 +28,17 @@ from models_export.safety.sequences import extremes
 from training.algorithms.cerl.agent import Agent
 
 _DIRECTIONS = 8
+_INSIST = 4
+_TURN_SHARE = 0.4
+_ROUND_SHARE = 0.9
+_HEADWAY_WEIGHT = 1.0
 _SWERVE_SHARE = 0.4
 """Of the lookahead."""
-_HAZARD_WEIGHT = 0.3
+_HAZARD_WEIGHT = 1.0
 """In squashed reward, for each unit of excess log-odds."""
 _TOLERANCE = 0.3
 """The squashed reward that the proposer may give away before it is overruled."""
-_DISTANCE_WEIGHT = 0.2
+_DISTANCE_WEIGHT = 0.03
 """For each unit by which another controller's action is changed."""
 
 
@@ -59,6 +63,7 @@ class Swerves(Candidates):
 
     time: Tensor
     swerves: Tensor
+    rounds: Tensor
     bias: Tensor
 
     def __init__(self, agent: Agent, limits: Limits) -> None:
@@ -67,10 +72,20 @@ class Swerves(Candidates):
         self.keeping = 1 + _DIRECTIONS
         self.register_buffer("time", torch.arange(limits.lookahead)[:, None, None])
         efforts = pad(extremes(len(agent.rest), _DIRECTIONS), (0, 1), value=1.0)
-        self.register_buffer("swerves", efforts * (self.time < _SWERVE_SHARE * limits.lookahead))
+        swerves = efforts * (self.time < _SWERVE_SHARE * limits.lookahead)
+        # A way round a hazard turns for a while, and then drives on.
+        turning = self.time < _TURN_SHARE * limits.lookahead
+        rounds = [
+            torch.where(turning, efforts[1::2], efforts.roll(side, 0)[1::2]) for side in (1, -1)
+        ]
+        rounds = torch.cat(rounds, dim=1) * (self.time < _ROUND_SHARE * limits.lookahead)
+        self.register_buffer("swerves", swerves)
+        self.register_buffer("rounds", rounds)
         self.register_buffer(
-            "bias", _TOLERANCE * (torch.arange(2 * self.keeping + 1) >= self.keeping)
+            "bias",
+            _TOLERANCE * (torch.arange(2 * self.keeping + 1 + rounds.shape[1]) >= self.keeping),
         )
+        self.reach = limits.reach
 
     def imagine(
         self, dynamics: Dynamics, belief: Belief, commands: Tensor, braking: Tensor | None
@@ -83,13 +98,13 @@ class Swerves(Candidates):
 
     def course(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         """Another controller may insist, so its action lasts for the reaction time."""
-        lasts = self.time < torch.where(proposal.foreign, self.reaction, 1)
+        lasts = self.time < torch.where(proposal.foreign, _INSIST * self.reaction, 1)
         return lasts * pad(proposal.action, (0, 1), value=1.0)
 
     def sample(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         course = self.course(proposal, precedent)
         later = torch.where(course[..., -1:] > 0, course, self.swerves.roll(1, dims=0))
-        free = [torch.zeros_like(course), precedent.commands[:, None], self.swerves]
+        free = [torch.zeros_like(course), precedent.commands[:, None], self.swerves, self.rounds]
         return torch.cat([course, later, *free], dim=1)
 
     def score(
