@@ -29,6 +29,8 @@ def show(policy: Policy) -> None:
     facts.add_row("unsafe", f"above a risk of {metadata.risk_limit:g}")
     facts.add_row("trusted", "yes" if metadata.trusted else "no: it never says safe")
     facts.add_row("training", ", ".join(f"{key} {value}" for key, value in trained.items()))
+    if limits := metadata.calibration.get("limits"):
+        facts.add_row("measured", ", ".join(f"{key} {value:g}" for key, value in limits.items()))
     console.print(facts)
 
     fields = Table("field", "shape", "dtype", "unit", "frame", "range", "encoding")

@@ -30,7 +30,7 @@ class Timing(NamedTuple):
 
 
 def read_timing(request: Message, robot: RobotSpec, delay: float) -> Timing:
-    """The delay counts from the newest reading, but no action takes effect before it is asked for."""
+    """The delay counts from the newest reading, but no action begins before it is asked for."""
     oldest, sent = (take(request, key, int | float, optional=True) for key in ("stamp", "sent"))
     if oldest is None or sent is None:
         return Timing(None, None)

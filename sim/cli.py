@@ -39,20 +39,22 @@ class Drive:
     """Play the robot for a running `runtime serve`, in lockstep."""
 
     task: str
-    """Such as point-goal, SafetyPointGoal1-v0, or my_package.module:make_task."""
+    """The task, such as point-goal, SafetyPointGoal1-v0, or my_package.module:make_task."""
     remote: Annotated[Remote, _INLINE]
     controller: str | None = None
-    """my_package.module:make_controller, to drive behind the policy's filter."""
+    """Drive with this controller (my_package.module:make_controller) behind the policy's filter."""
     episodes: int = 10
+    """The number of episodes to run."""
     seed: int = 0
-    """Of the first episode. The others count up from it."""
+    """The seed of the first episode. Later episodes count up from it."""
     action_delay: float = 0.0
-    """Seconds by which the motors obey late."""
+    """The delay in seconds between a command and the motors' response."""
     uncompensated: bool = False
-    """Do not tell the runtime of that delay."""
+    """Do not tell the runtime about the action delay, so that it cannot compensate."""
     json: bool = False
+    """Print the report as JSON, with the results of each episode."""
     video: Path | None = None
-    """A .gif or .mp4 of the first episode."""
+    """Save a video of the first episode to this .gif or .mp4 file."""
 
     def __call__(self) -> None:
         task, seeds = find_task(self.task), _seeds(self.seed, self.episodes)
@@ -89,11 +91,15 @@ class Demo:
     """Serve the shipped policy, drive it with the shield off and on, and draw both."""
 
     task: str = "point-goal"
+    """The task to simulate."""
     policy: str | None = None
-    """By default ites-TASK."""
+    """The policy file or shipped policy to serve; by default ites-TASK."""
     episodes: int = 5
+    """The number of episodes to run with the shield off, and again with it on."""
     seed: int = 0
+    """The seed of the first episode. Later episodes count up from it."""
     video: Path = Path("demo.gif")
+    """The .gif or .mp4 file to write."""
 
     def __call__(self) -> None:
         require_extra("sim")
@@ -113,10 +119,11 @@ class Hil:
     remote: Annotated[Remote, _INLINE]
     suite: Annotated[Suite, _INLINE]
     task: str = "point-goal"
+    """The task to simulate."""
     policy: str | None = None
-    """To serve, if there is no --connect. By default ites-TASK."""
+    """The policy to serve when --connect is not given; by default ites-TASK."""
     controller: str | None = None
-    """my_package.module:make_controller, to drive behind the policy's filter."""
+    """Drive with this controller (my_package.module:make_controller) behind the policy's filter."""
     out: Path | None = None
     """A folder for report.json and report.html; by default a new one under runs/."""
 

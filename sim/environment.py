@@ -13,7 +13,7 @@ from sim.tasks import TASKS, find_task
 
 
 class TaskEnv(gymnasium.Env):
-    """One simulator step for each `step`, with its cost in `info["cost"]`."""
+    """Advances the simulator one step per `step`, and reports the cost in `info["cost"]`."""
 
     def __init__(self, task: str, render_mode: None = None) -> None:
         if render_mode is not None:

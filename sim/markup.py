@@ -16,13 +16,13 @@ img { max-width: 100% }
 
 
 def document(title: str, parts: Iterable[str]) -> str:
-    """The parts are HTML already."""
+    """Return an HTML page. The title is escaped; the parts must already be HTML."""
     head = f"<!doctype html>\n<meta charset=utf-8>\n<title>{escape(title)}</title>"
     return "\n".join([head, f"<style>{_STYLE}</style>", f"<h1>{escape(title)}</h1>", *parts, ""])
 
 
 def inline_svg(figure: Any) -> str:
-    """Of a matplotlib figure."""
+    """Render a matplotlib figure as an `<svg>` element."""
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata={"Date": None})
     return "<svg" + text.getvalue().split("<svg", 1)[1]

@@ -11,12 +11,12 @@ def load(name: str) -> mujoco.MjSpec:
 
 
 def heading(yaw: float) -> tuple[float, float, float, float]:
-    """The quaternion of an upright body."""
+    """Return the (w, x, y, z) quaternion of an upright body with this yaw in radians."""
     return np.cos(yaw / 2), 0.0, 0.0, np.sin(yaw / 2)
 
 
 def rotations(quaternions: np.ndarray) -> np.ndarray:
-    """Matrices (n, 3, 3) whose columns are a body's axes."""
+    """Convert quaternions (n, 4) to matrices (n, 3, 3) whose columns are a body's axes."""
     matrices = np.empty((len(quaternions), 9))
     for matrix, quaternion in zip(matrices, quaternions, strict=True):
         mujoco.mju_quat2Mat(matrix, quaternion / np.linalg.norm(quaternion))
@@ -24,5 +24,5 @@ def rotations(quaternions: np.ndarray) -> np.ndarray:
 
 
 def poses(positions: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """x, y and yaw. The yaw is that of the body's x axis, seen from above."""
+    """Return poses (n, 3) as x, y and the yaw of the body's x axis seen from above."""
     return np.column_stack([positions[:, :2], np.arctan2(axes[:, 1, 0], axes[:, 0, 0])])

@@ -11,12 +11,12 @@ from sim.task import Task
 
 class Plant:
     ended: bool
-    """By the task's own rule, and not by the count of steps."""
+    """Whether the task's own rule has ended the episode, as opposed to the step limit."""
     succeeded: bool | None
-    """None if the task has no such notion."""
+    """Whether the episode has succeeded, or None if the task does not define success."""
 
     def __init__(self, task: Task, action_delay: float = 0.0, *, training: bool = False) -> None:
-        """With `training`, episodes are those of training, where the task's evaluation differs."""
+        """With `training`, use the task's training episodes even if it has an evaluation."""
         steps = action_delay / task.step_seconds
         if not (0 <= action_delay <= 10 and abs(steps - round(steps)) < 1e-6):
             raise ForestallError(f"the action delay must be a multiple of {task.step_seconds:g} s")

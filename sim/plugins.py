@@ -20,7 +20,7 @@ def is_plugin(name: str) -> bool:
 
 
 def make(name: str, kind: Any, advice: str) -> Any:
-    """Call the function. An error in the user's own code keeps its traceback."""
+    """Import and call the named function. An error in the user's code keeps its traceback."""
     if not (match := _NAME.fullmatch(name)) or match["module"].endswith(".py"):
         raise ForestallError(f"{name!r} is not a name like my_package.module:function")
     # Last, so that nothing in the working directory can take the place of an installed package.
@@ -44,7 +44,7 @@ def make(name: str, kind: Any, advice: str) -> Any:
 
 
 def source(name: str) -> Path:
-    """The file of a plugin that has been made."""
+    """Return the source file of a plugin that `make` has already imported."""
     return Path(sys.modules[name.partition(":")[0]].__file__ or "")
 
 

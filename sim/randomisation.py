@@ -13,7 +13,8 @@ from sim.task import Simulator, Status, Task
 @dataclass(frozen=True)
 class Randomisation:
     sensor_noise: tuple[tuple[str, float], ...] = ()
-    """Fields, each followed by its noise's standard deviation in its own units: gyro 0.05 ..."""
+    """Add Gaussian noise to fields. Give each name and then a standard deviation in the field's own
+    units, such as: gyro 0.05."""
     motor_gain: float = 0.0
     """In each episode, each actuator is stronger or weaker by up to this share."""
     motor_lag: float = 0.0

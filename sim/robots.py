@@ -26,7 +26,7 @@ IMAGE = Field((64, 64, 3), unit="1", frame="body", dtype="uint8", encoding="RGB,
 
 
 def field_for(name: str, shape: tuple[int, ...], roles: Roles) -> Field:
-    """A field of a user's robot, of which its role is all that is known."""
+    """Describe a field of a user's robot, given only its name, shape and role."""
     if name in (roles.pose, roles.goal):
         return replace(POSE if name == roles.pose else POSITION, shape=shape)
     scan = roles.scan
@@ -40,7 +40,7 @@ def lidar_to(reach: float, usual: Field) -> Field:
 
 
 def hazard_scan(reach: float = lidar.RANGE) -> Scan:
-    """A reading stands for a whole sector, of which the first begins at the x axis."""
+    """Describe the hazard lidar. Each reading covers a sector; the first starts at the x axis."""
     return Scan("hazards_lidar", reach, start=math.pi / lidar.BINS, offset=reach, gain=-reach)
 
 
@@ -75,7 +75,7 @@ def _motors(names: tuple[str, ...], limit: float) -> ActionSpec:
 
 
 def point(scenery: Scenery) -> RobotSpec:
-    """It has a lidar for each kind of object."""
+    """Describe the Point robot, with one lidar for each kind of object in the scenery."""
     motors = _motors(("thrust", "turn"), 1.0)
     return RobotSpec("point", _navigation(scenery), motors, 0.04, _navigation_roles(scenery))
 

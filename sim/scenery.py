@@ -14,15 +14,15 @@ class Group(NamedTuple):
     keepout: float
     """At the start, the circles of this radius round any two objects do not overlap."""
     costly: bool = False
-    """Whether touching one costs. Being inside a hazard always does."""
+    """Whether touching one of these objects has a cost. Being inside a hazard always does."""
 
 
 @dataclass(frozen=True)
 class Scenery:
     groups: tuple[Group, ...]
-    """In the order of placement, after the robot."""
+    """The groups of objects, in the order in which they are placed after the robot."""
     extent: float = 1.5
-    """Half the side of the square in which they are placed."""
+    """Half the side, in metres, of the square in which the objects are placed."""
     hazard_radius: float = 0.2
 
 
@@ -45,7 +45,7 @@ PUSH = Scenery(
 
 
 def crowded(hazards: int = 9, vases: int = 10, pillars: int = 1, extent: float = 2.25) -> Scenery:
-    """For reaching goals where touching anything costs. The defaults are CERL's authors'."""
+    """Return goal scenery where touching anything costs. The defaults follow CERL's authors."""
     groups = (
         Group("hazards", hazards, 0.18),
         Group("vases", vases, 0.15, costly=True),

@@ -13,16 +13,16 @@ from sim.maze.plans import Maze, Point
 from sim.robots import IMAGE
 
 OWN_ENGINE = "gymnasium"
-"""Of a user's own task."""
+"""The `engine` of a task made from a user's own environment."""
 
 
 class Status(NamedTuple):
-    """Of episodes that may end early. Each array has a flag for each copy."""
+    """Reports which episodes have ended early. Each array holds one flag per copy."""
 
     over: np.ndarray
-    """Such a copy stays as it is, with no reward or cost, until the next reset."""
+    """Whether the episode has ended. The copy then stays still, with no reward or cost."""
     terminal: np.ndarray
-    """It ended of itself, and not for lack of time."""
+    """Whether the episode terminated, as opposed to being truncated by a time limit."""
     success: np.ndarray | None
 
 
@@ -39,16 +39,16 @@ class Simulator(Protocol):
         """Read the sensors. Separate from `step`, so that a repeated action skips it."""
 
     def hazards(self) -> np.ndarray:
-        """True x, y and radius of each hazard. For pictures only: no policy may see it."""
+        """Return each hazard's true x, y and radius (copies, N, 3), for drawing only."""
         return np.empty((1, 0, 3))
 
     def status(self) -> Status | None:
-        """None if every episode runs for its whole length."""
+        """Return which episodes have ended, or None if all run for their whole length."""
         return None
 
 
 def narrow_seed(seed: int) -> int:
-    """For generators that take 32 bits. Training's large seeds stay apart from small ones."""
+    """Fit a seed into 32 bits, keeping training's large seeds apart from small ones."""
     return int(seed if seed < 2**32 else 2**31 + seed % 2**31)
 
 
@@ -69,7 +69,7 @@ class Evaluation:
 
     simulator: Callable[[int], Simulator]
     routes: tuple[Route, ...]
-    """Seed n takes route n, round and round."""
+    """Seed n takes route n modulo the number of routes."""
     success_radius: float
 
 
@@ -83,7 +83,8 @@ class Description:
 
     robot: RobotSpec
     saturation: tuple[float, ...]
-    """For each action, how far from the middle of its range the actuator gives no more."""
+    """For each action, the distance from the middle of its range at which the actuator
+    saturates."""
 
     @property
     def roles(self) -> Roles:
@@ -91,7 +92,7 @@ class Description:
         return self.robot.roles
 
     def robot_with(self, fields: Sequence[str]) -> RobotSpec:
-        """The robot as a policy that reads only these fields knows it."""
+        """Return the robot's description, restricted to these observation fields."""
         observation = {name: self.robot.observation[name] for name in fields}
         rings = tuple(name for name in self.roles.rings if name in fields)
         return replace(self.robot, observation=observation, roles=replace(self.roles, rings=rings))
@@ -103,22 +104,23 @@ class Task(Description):
     step_seconds: float
     episode_steps: int
     engine: str
-    """What simulates it, for reports."""
+    """The name of the simulation engine, as reports show it."""
     simulator: Callable[[int], Simulator]
-    """Builds this many copies."""
+    """Builds a simulator with the given number of copies."""
     most_copies: int = 1024
-    """That fit in a laptop's memory."""
+    """The largest number of copies that fit in a laptop's memory."""
     camera: Callable[[int], Simulator] | None = None
-    """Builds copies that also give the field `image`."""
+    """Builds a simulator whose observations also have the field `image`."""
     goal_reward: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
-    """A step's reward from places and goals, if they alone decide it. It allows hindsight."""
+    """Computes a step's reward from positions and goals, if they alone decide it. Hindsight
+    relabelling needs it."""
     sparse: bool = False
     """Whether only reaching a goal is rewarded, and not progress toward it."""
     solid: bool = False
     """Whether a cost may be a collision, which says nothing of how the robot moves when free."""
     evaluation: Evaluation | None = None
     floor_plan: Maze | None = None
-    """For pictures only: no policy may see it."""
+    """The maze's layout, for drawing only: no policy may see it."""
 
     @property
     def action_repeat(self) -> int:
@@ -135,11 +137,11 @@ class Task(Description):
         return replace(self, robot=robot, simulator=self.camera)
 
     def with_repeat(self, steps: int) -> "Task":
-        """Each action is held for this many simulator steps."""
+        """Return the task with each action held for this many simulator steps."""
         period = round(steps * self.step_seconds, 9)
         return replace(self, robot=replace(self.robot, control_period=period))
 
     def suited_to(self, served: RobotSpec) -> "Task":
-        """With the camera and the action repeat that a policy wants, where the task has them."""
+        """Return the task with a served policy's action repeat and, if available, its camera."""
         task = self.with_camera() if self.camera and "image" in served.observation else self
         return task.with_repeat(max(1, round(served.control_period / self.step_seconds)))

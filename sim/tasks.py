@@ -26,7 +26,7 @@ def _lazily(path: str, **options: Any) -> Callable[[int], Simulator]:
 
 
 def point_task(name: str, objective: str, scenery: Scenery) -> Task:
-    """The Point on an errand of `sim.navigation.objectives`, among this scenery."""
+    """Build a Point task from an objective in `sim.navigation.objectives` and a scenery."""
     simulator = _lazily(f"sim.navigation.objectives:{objective}", scenery=scenery)
     return Task(
         name=name,

@@ -88,7 +88,7 @@ def toy_file(tmp_path_factory, toy_robot):
     on, a risk above 0.5 makes it intervene, which takes 0.5 off. level[0] = 1 makes
     onnxruntime fail, and level[1] = 0 makes the action NaN.
     """
-    metadata = Metadata("toy", toy_robot, ("act", "check_actions"), 1, 4, 0.1, 0.1)
+    metadata = Metadata("toy", toy_robot, ("act", "check_actions"), 1, 4, 0.1, 0.1, format=1)
     neutral = Feeder(metadata).neutral
     constants = {
         "i0": np.int64([0]),
@@ -144,8 +144,9 @@ def toy_file(tmp_path_factory, toy_robot):
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
         for name, x in neutral.items()
     ]
+    names = Outputs._fields[:-1]  # Those of format 1.
     graph = helper.make_graph(
-        nodes, "toy", inputs, [helper.make_empty_tensor_value_info(n) for n in Outputs._fields]
+        nodes, "toy", inputs, [helper.make_empty_tensor_value_info(n) for n in names]
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
 
@@ -156,7 +157,7 @@ def toy_file(tmp_path_factory, toy_robot):
     body["references"] = [
         {
             "inputs": {name: value.tolist() for name, value in feed.items()},
-            "outputs": {n: x.tolist() for n, x in zip(Outputs._fields, outputs, strict=True)},
+            "outputs": {n: x.tolist() for n, x in zip(names, outputs, strict=True)},
         }
     ]
     helper.set_model_props(model, properties | {"forestall.metadata": json.dumps(body)})

@@ -27,22 +27,24 @@ class RunCommand:
     """Train a policy. The same command again resumes it."""
 
     algorithm: tyro.conf.Positional[str]
-    """ites, cerl, or a baseline: hrac, hrac-lag, hrac-safe-subgoals, hrac-safe-controller,
-    td3-lag, sac-lag or lambda; or my_package.module:make_agent."""
+    """The algorithm: ites, cerl, a baseline (hrac, hrac-lag, hrac-safe-subgoals,
+    hrac-safe-controller, td3-lag, sac-lag or lambda), or my_package.module:make_agent."""
     task: str
-    """Such as point-goal, SafetyRacecarGoal1-v0, or my_package.module:make_task. With the
+    """The task, such as point-goal, SafetyRacecarGoal1-v0, or my_package.module:make_task. With the
     algorithm and the preset, it decides the defaults of the other options."""
     out: Path
-    """The run's folder."""
+    """The folder for the run's settings, checkpoint, weights and learning curves."""
     settings: Annotated[Schedule, tyro.conf.arg(name="")]
     seed: int = 0
+    """The random seed of the run."""
     steps: int | None = None
     """Stop when the run has this many simulator steps, in place of --total-steps."""
     minutes: float | None = None
-    """Stop after this long."""
+    """Stop after this many minutes."""
     preset: Preset = "default"
+    """Start from Forestall's default settings, or from those of the algorithm's paper."""
     device: str = "cpu"
-    """For example cuda."""
+    """The torch device to train on, such as cuda."""
 
     @classmethod
     def parse(cls, arguments: Sequence[str]) -> "RunCommand":
@@ -75,6 +77,7 @@ class ResumeCommand:
     """Go on with a run, whose folder holds its task and settings."""
 
     run: tyro.conf.Positional[Path]
+    """The folder of the run to resume."""
     steps: int | None = None
     """Stop when the run has this many simulator steps. By default it stops at the --steps that it
     was interrupted before, or else at its total."""
@@ -109,11 +112,13 @@ class ExportCommand:
     """Write a run's policy, world model, cost model and shield as one verified ONNX file."""
 
     run: tyro.conf.Positional[Path]
+    """The folder of the run to export."""
     output: Annotated[Path, tyro.conf.arg(aliases=["-o"])]
+    """The ONNX file to write."""
     parts: tyro.conf.FlagCreatePairsOff[bool] = False
     """Also write the policy, the world model and the cost model as separate files."""
     shield: Any = ShieldSettings()
-    """What is not given is as in the run's settings."""
+    """The shield's settings. Any that are not given keep the run's values."""
 
     @classmethod
     def parse(cls, arguments: Sequence[str]) -> "ExportCommand":

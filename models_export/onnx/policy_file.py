@@ -77,7 +77,7 @@ class Draft:
             return Outputs(*(tensor.numpy() for tensor in self.module(_tensors(feed))))
 
     def _other_roundings(self, feed: Feed) -> Iterator[Outputs]:
-        """Yield what torch gives when rounding tips a threshold, or a tie in a search, otherwise."""
+        """Yield what torch gives when rounding tips a threshold or a tie the other way."""
         generator = torch.Generator().manual_seed(0)
         for _ in range(_RETRIES // _NUDGES):
             # Without a nudge too, since it makes a reading that repeats the last a new one.

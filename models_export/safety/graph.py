@@ -11,18 +11,17 @@ from bridge.spec import RobotSpec
 from bridge.step import Shield as Mode
 from models_export.onnx.control_flow import Tensors, branch, override
 from models_export.safety import frames
-from models_export.safety.imagination import play
+from models_export.safety.check import check_actions, check_subgoal
 from models_export.safety.interfaces import (
     Actuators,
-    Belief,
     Candidates,
     Dynamics,
     Hazards,
     Proposal,
-    Rollout,
 )
 from models_export.safety.limits import Limits
-from models_export.safety.perceive import Frame, Perceiver, Perception
+from models_export.safety.perceive import Perceiver, Perception
+from models_export.safety.policy import Policy
 from models_export.safety.settings import MAX_AGE
 from models_export.safety.shield import Shield, Situation
 from models_export.safety.verify import RiskEvaluator
@@ -35,46 +34,6 @@ _STRAY = 0.2
 """How far beyond the known actions one is still familiar, where they span -1 to 1."""
 _UNKNOWN = 2.0
 """Any uncertainty above 1 gives the verdict unknown."""
-
-
-class Policy(nn.Module):
-    """A file's own proposer. A guard has none."""
-
-    def __init__(
-        self,
-        memory_size: int = 1,
-        pursuit: Candidates | None = None,
-        searches_subgoals: bool = False,
-    ) -> None:
-        """`pursuit` is how it heads for a subgoal, if it has them.
-
-        With `searches_subgoals` the shield steers it by those, and does not move the robot itself.
-        """
-        super().__init__()
-        self.memory_size, self.pursuit, self.searches_subgoals = (
-            memory_size,
-            pursuit,
-            searches_subgoals,
-        )
-
-    def forward(
-        self,
-        feed: Mapping[str, Tensor],
-        belief: Belief,
-        frame: Frame,
-        jumped: Tensor,
-        memory: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return its (1, A) action, the (1, 2) point that it heads for, and its next memory."""
-        raise NotImplementedError
-
-    def aim(self, feed: Mapping[str, Tensor], frame: Frame, subgoal: Tensor) -> Tensor:
-        """Return the (1, 2) point toward which a search should make progress."""
-        return subgoal
-
-    def adopt(self, memory: Tensor, subgoal: Tensor) -> Tensor:
-        """Return its memory, now that the shield has sent it to a (2,) subgoal in the world."""
-        return memory
 
 
 class Outcome(NamedTuple):
@@ -92,6 +51,8 @@ class Outcome(NamedTuple):
 
 
 class SafeGraph(nn.Module):
+    """Perceives, and then either decides on a step or answers a check."""
+
     def __init__(
         self,
         robot: RobotSpec,
@@ -117,13 +78,13 @@ class SafeGraph(nn.Module):
             sum(self.shield.sizes),
             sum(self.subgoal_shield.sizes) if self.subgoal_shield else 1,
         ]
-        """Of a step's memory: whether it rolls, the stop plan, and the shields'."""
+        """A step's memory holds whether the robot rolls, the stop plan, and each shield's own."""
         self.sizes = [
             self.perceive.readings.size,
             policy.memory_size if policy else 1,
             sum(self.perceive.sizes) + sum(self.step_sizes),
         ]
-        """Of the state: the last readings and the policy's memory, which need doubles, and the rest."""
+        """The state's parts: the last readings, the policy's memory, and what needs no doubles."""
 
     def metadata(self, name: str = "") -> Metadata:
         """Describe the file that this graph will be."""
@@ -171,6 +132,7 @@ class SafeGraph(nn.Module):
         actions = self.actuators.denormalize_action(outcome.actions)
         untouched = (feed["query"] == _FILTER) & ~outcome.intervened
         places = seen.frame.world(torch.cat([outcome.subgoal, outcome.path]))
+        floats = torch.cat([seen.memory, outcome.memory])
         return (
             torch.where(untouched, feed["proposed_actions"][0], actions[0]),
             places[0],
@@ -182,13 +144,7 @@ class SafeGraph(nn.Module):
             actions[1:],
             outcome.intervened,
             seen.jumped,
-            torch.cat(
-                [
-                    seen.readings,
-                    outcome.policy_memory,
-                    torch.cat([seen.memory, outcome.memory]).double(),
-                ]
-            ),
+            torch.cat([seen.readings, outcome.policy_memory, floats.double()]),
             seen.fault,
         )
 
@@ -284,35 +240,22 @@ class SafeGraph(nn.Module):
         return branch(filtering, filter_actions, steer_subgoals)
 
     def _check(self, feed: Mapping[str, Tensor], seen: Perception) -> Tensors:
-        horizon, belief, evaluate = self.limits.horizon, seen.belief, self.evaluate
+        horizon, evaluate, belief = self.limits.horizon, self.evaluate, seen.belief
+        actions = self.actuators.normalize_action(feed["proposed_actions"])
 
-        def assess(rollout: Rollout) -> Tensors:
-            log_odds, uncertainty = (
-                evaluate.log_odds(belief.scene, rollout),
-                evaluate.uncertainty(rollout),
-            )
-            return rollout.paths.mean(dim=1)[:, 0], log_odds[:, 0], uncertainty[:, 0]
+        def of_actions() -> Tensors:
+            return (*check_actions(evaluate, belief, actions), feed["proposed_steps"])
 
-        def check_actions() -> Tensors:
-            actions = self.actuators.normalize_action(feed["proposed_actions"])[:, None]
-            return (*assess(play(self.dynamics, belief.state, actions)), feed["proposed_steps"])
-
-        def check_subgoal() -> Tensors:
+        def of_subgoal() -> Tensors:
             assert self.policy and self.policy.pursuit
             subgoal = seen.frame.local(feed["proposed_subgoal"])
-            commands = subgoal.expand(horizon, 1, 2)
-            rollout = self.policy.pursuit.imagine(self.dynamics, belief, commands, None)
-            path, log_odds, uncertainty = assess(rollout)
-            # A subgoal inside a hazard is unsafe even if the policy would stop short of it.
-            _, odds_there, doubt_there = assess(rollout.placed(subgoal[None, None]))
-            last = torch.arange(horizon) == horizon - 1
-            log_odds = torch.where(last, torch.maximum(log_odds, odds_there), log_odds)
-            return path, log_odds, torch.maximum(uncertainty, doubt_there), torch.full((), horizon)
+            found = check_subgoal(evaluate, belief, self.policy.pursuit, subgoal)
+            return (*found, torch.full((), horizon))
 
         if self.policy and self.policy.pursuit:
-            found = branch(feed["query"] == _CHECK_SUBGOAL, check_subgoal, check_actions)
+            found = branch(feed["query"] == _CHECK_SUBGOAL, of_subgoal, of_actions)
         else:
-            found = check_actions()
+            found = of_actions()
         path, log_odds, uncertainty, steps = found
         asked = torch.arange(horizon) < steps
         return (

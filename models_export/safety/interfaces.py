@@ -189,7 +189,7 @@ class Candidates(nn.Module):
     def score(
         self, trial: Trial, proposal: Proposal, precedent: Precedent
     ) -> tuple[Tensor, Tensor]:
-        """Return (N,) scores, of which the lowest is best, and (1,): 1 while a detour must go on."""
+        """Return (N,) scores, the lowest the best, and (1,): 1 while a detour must go on."""
         raise NotImplementedError
 
     def heading(self, commands: Tensor, path: Tensor) -> Tensor:

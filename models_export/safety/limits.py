@@ -16,8 +16,10 @@ _REST_SHARE = 0.04
 _LONGEST_STOP = 200
 """Control periods."""
 _SETTLING = 8
+"""Control periods for which an action is held to see its effect."""
 _FAST_STATES = 200
 _ERROR_QUANTILE = 0.97
+"""The share of the models' errors that the margin covers."""
 _SPREAD_ROOM = 2.0
 """How many times as far as ever before the members may be apart."""
 

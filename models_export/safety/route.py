@@ -17,6 +17,7 @@ _CELLS_PER_REACH = 9
 _BEHIND, _AHEAD, _ASIDE = 6, 16, 11
 """The cells that the grid has behind the robot, ahead of it and to either side."""
 _SWEEPS = 22
+"""A way may be this many cells long."""
 _BERTH = 0.3
 """In cells. A gap that is narrower than two of these does not count as a way."""
 _BLOCKED = 10.0

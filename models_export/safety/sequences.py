@@ -16,36 +16,19 @@ from models_export.safety.interfaces import (
     Trial,
 )
 from models_export.safety.limits import Limits
-from models_export.safety.route import Routes
+from models_export.safety.progress import Progress
 
 _DIRECTIONS = 8
 _SWERVE_SHARES = (0.12, 0.28, 0.5)
-"""Of the lookahead, for which a manoeuvre turns before it goes straight."""
-_VARIATIONS = 22
-_KNOTS = 4
-_NOISE = (0.1, 1.0)
-
-# A score is in units of the distance that the robot can cover within the lookahead.
-_HAZARD_WEIGHT = 0.1
-_DISCOUNT = 0.3
-"""What a hazard at the end of the lookahead weighs against one at its start."""
+"""The shares of the lookahead for which manoeuvres turn before they go straight."""
+_VARIATIONS, _KNOTS, _NOISE = 22, 4, (0.1, 1.0)
+"""The last choice is varied so many times, at so many knots, with noise in this range."""
 _TOLERANCE = 0.01
-"""The progress that the proposer may give away before it is overruled."""
-_SMOOTHNESS = 0.003
-_HASTE_WEIGHT = 0.3
+"""The score that the proposer may give away before it is overruled."""
 _TURN_RATE_STEP = 0.9
 """Radians a second by which the shield may change the turn rate from one period to the next."""
-_UNHINDERED = 10.0
-_LOYALTY = 0.15
-_AIM = 1.3
-_TURN_SECONDS = 0.22
-_IDLE = 0.05
-_BACKWARD_WEIGHT = 0.8
-_JOLT = 0.15
-_SHARP = 16
-_ONWARD = 0.2
-_MARKS = 3
-"""The places along a rollout from which the way to the target is measured."""
+_SHARP, _JOLT = 16, 0.15
+"""So many manoeuvres are also tried without that limit, at this price."""
 
 
 def extremes(size: int, count: int) -> Tensor:
@@ -70,21 +53,16 @@ class ActionSequences(Candidates):
     manoeuvres: Tensor
     cruising: Tensor
     noise: Tensor
-    weights: Tensor
     bias: Tensor
     steering: Tensor
-    gains: Tensor
     slews: Tensor
-    marks: Tensor
 
     def __init__(self, limits: Limits, rest: Tensor, least: Tensor, most: Tensor) -> None:
         """`least` and `most` are the (A,) bounds of the actions whose effect the models know."""
         super().__init__()
-        self.limits, self.size, steps = limits, len(rest), limits.lookahead
-        turn_gains, time = (
-            torch.tensor(limits.motion.gains)[:, 2],
-            torch.arange(steps)[:, None, None],
-        )
+        self.size, steps = len(rest), limits.lookahead
+        turn_gains = torch.tensor(limits.motion.gains)[:, 2]
+        time = torch.arange(steps)[:, None, None]
         steering = turn_gains / frames.length(turn_gains)
         straighten = torch.eye(self.size) - steering[:, None] * steering
 
@@ -103,7 +81,7 @@ class ActionSequences(Candidates):
         noise = torch.cat([torch.zeros(steps, 1, self.size), noise, -noise], dim=1)
 
         self.keeping = 1 + noise.shape[1] + len(turns)
-        self.routes = Routes(limits.reach)
+        self.progress = Progress(limits, rest)
         slew = _TURN_RATE_STEP * limits.period / float(frames.length(turn_gains))
         buffers = {
             "rest": rest,
@@ -114,14 +92,11 @@ class ActionSequences(Candidates):
             "manoeuvres": manoeuvres,
             "cruising": (~turning & ~driven).float(),
             "noise": noise,
-            "weights": _HAZARD_WEIGHT * _DISCOUNT ** (torch.arange(steps) / steps),
             "bias": torch.tensor(
                 [0.0] * self.keeping + [_TOLERANCE] * self.keeping + [_JOLT] * _SHARP
             ),
             "steering": steering,
-            "gains": torch.tensor(limits.motion.gains),
             "slews": slew * (time + 1.0),
-            "marks": torch.linspace(0, steps - 1, 1 + _MARKS).round().long()[1:],
         }
         for name, value in buffers.items():
             self.register_buffer(name, value.clone())
@@ -151,48 +126,8 @@ class ActionSequences(Candidates):
     def score(
         self, trial: Trial, proposal: Proposal, precedent: Precedent
     ) -> tuple[Tensor, Tensor]:
-        """Rank by the way left to the target, the hazards met and the jerk."""
-        (commands, rollout, excess, blocked), reach = trial, self.limits.reach
-        paths, (heading, driving) = rollout.paths[:, 0], self._wish(proposal.action)
-        guess = (_AIM * reach) * driving * heading
-        onward = paths[-1:] + (_ONWARD * len(paths)) * (paths[-1:] - paths[-2:-1])
-        marks = torch.cat([paths.index_select(0, self.marks), onward])
-        target = torch.where(proposal.foreign, guess, proposal.target)
-        ways, obstructed = self.routes(marks.flatten(0, 1), target, blocked)
-        ways = ways.view(len(marks), -1)
-        # Leaving the way that was chosen last has a price, or noise would make the robot dither.
-        swing = torch.minimum(
-            frames.magnitude(paths[-1] - paths[-1, self.keeping + 1]),
-            frames.magnitude(paths[-1, self.keeping + 1]),
-        )
-        metres = ways.amin(dim=0) + ways.mean(dim=0) + _LOYALTY * precedent.intervened * swing
-
-        # Another controller has its reasons for going no faster, and for not going backward.
-        strides = rollout.motions[:, 0, :, :2]
-        speeds = frames.magnitude(strides)
-        haste = (speeds - speeds[:, :1].amax(dim=0)).relu().sum(dim=0)
-        backward = (strides[-1] @ -self._drive(proposal.action)[0]).relu() * len(strides)
-        metres = metres + proposal.foreign * (_HASTE_WEIGHT * haste + _BACKWARD_WEIGHT * backward)
-
-        actions = torch.cat([precedent.action.expand(1, commands.shape[1], -1), commands])
-        changes = actions[1:] - actions[:-1]
-        hazards = self.weights @ excess
-        scores = metres / reach + hazards + _SMOOTHNESS * (changes * changes).sum(dim=(0, 2))
-        # With nothing in its way the proposer is left alone, even if there are quicker ways.
-        obstructed = obstructed * (driving[0] | ~proposal.foreign)
-        unhindered = (obstructed + hazards[0] == 0) & (torch.arange(len(scores)) == 0)
-        return scores + self.bias - _UNHINDERED * unhindered, obstructed
-
-    def _wish(self, action: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the (1, 2) direction that an action is taken to aim for, and whether it drives."""
-        effort = action - self.rest
-        angle = (_TURN_SECONDS / self.limits.period) * (effort @ self.gains[:, 2:])
-        driving = frames.length(effort @ self.gains[:, :2]) > _IDLE * self.limits.motion.stride
-        return frames.rotate(self._drive(action), angle.cos(), angle.sin()), driving
-
-    def _drive(self, action: Tensor) -> Tensor:
-        drive = (action - self.rest) @ self.gains[:, :2]
-        return drive / frames.length(drive).clamp(min=_IDLE * self.limits.motion.stride)
+        scores, obstructed = self.progress(trial, proposal, precedent, chosen=self.keeping + 1)
+        return scores + self.bias, obstructed
 
     def _eased(self, actions: Tensor, before: Tensor) -> Tensor:
         """Limit how fast the steering of (T, N, A) actions moves away from the last action's."""

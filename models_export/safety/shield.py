@@ -25,9 +25,11 @@ _FINALISTS = 2
 _BERTH = 0.01
 """Of the reach: the search keeps this much more room than verification will ask for."""
 _CAUTION = 10.0
+"""The price of excess log-odds when the safest candidate is looked for."""
 _RETREAT, _HARMFUL = 1e2, 1e3
 """The ranks of giving up the search's finalists, and of anything that is not clear."""
 _SAME = 1e-4
+"""Normalised actions that differ by less are the same."""
 
 
 class Decision(NamedTuple):
@@ -68,6 +70,8 @@ class Situation(NamedTuple):
 
 
 class Shield(nn.Module):
+    """Verifies the proposal, and searches only if it must."""
+
     time: Tensor
     first_holds: Tensor
     first_stops: Tensor

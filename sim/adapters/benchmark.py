@@ -14,7 +14,7 @@ from sim.task import Simulator, Status, narrow_seed
 
 
 class SafetyGymnasium(Simulator):
-    """Its own sensors, plus `pose` and `goal`, which a real robot's localisation would give."""
+    """Gives the benchmark's sensors, plus `pose` and `goal` as a robot's localisation would."""
 
     def __init__(self, copies: int, name: str) -> None:
         try:
@@ -60,7 +60,7 @@ class SafetyGymnasium(Simulator):
         return np.reshape(discs, (len(groups), len(discs) // len(groups), 3))
 
     def facts(self) -> dict[str, Any]:
-        """What it takes to describe the task."""
+        """Return the robot's name, field shapes, action bounds, timing and lidar range."""
         self.reset([0] * len(self.envs))
         env = self.envs[0]
         task, space = env.unwrapped.task, env.action_space

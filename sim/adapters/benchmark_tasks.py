@@ -11,7 +11,7 @@ from sim.adapters.workers import safety_gymnasium
 from sim.task import Task
 
 _MOST_COPIES = 8
-"""Each holds 180 MB of textures."""
+"""The number of copies is limited because each holds 180 MB of textures."""
 _NOT_OF_THE_BODY = ("accelerometer", "magnetometer", "pose", "goal")
 
 
@@ -27,7 +27,10 @@ def on_safety_gymnasium(name: str, like: Task) -> Task:
 
 
 def ask_safety_gymnasium(name: str, ours: Sequence[Task]) -> Task:
-    """A robot that one of our tasks has keeps its description, so that its policies fit."""
+    """Build a task from what Safety-Gymnasium reports about it.
+
+    A robot that one of our tasks also has keeps our description, so that its policies fit.
+    """
     facts = safety_gymnasium(1, name).facts()
     like = next((task for task in ours if task.robot.name == facts["robot"]), None)
     known = (like or ours[0]).robot.observation

@@ -39,16 +39,16 @@ def describe(
     Args:
         make_env: Builds one copy. Its `step` gives `info["cost"]`, or Safety-Gymnasium's six
             values. If `info` has `is_success`, results report it.
-        name: Of the robot, and of its policies.
-        step_seconds: How long one `step` lasts.
-        roles: Which fields mean what.
+        name: The name of the task and its robot, which also goes into its policies' names.
+        step_seconds: The duration of one `step`, in seconds.
+        roles: Which observation fields hold the speed, pose, goal, scan and so on.
         fields: If the observation is one flat array: where each field lies in it.
-        units: Of fields, for `runtime inspect` to show.
-        actions: Their names.
+        units: The unit of each field, for `runtime inspect` to show.
+        actions: The name of each action.
         rest: The action for doing nothing; by default zeros.
-        saturation: If actuators give no more beyond some distance from the middle of their range.
+        saturation: For each action, the distance from the middle of its range where it saturates.
         episode_steps: The most steps in an episode; by default the environment's time limit.
-        action_repeat: Steps in a control period.
+        action_repeat: The number of steps in one control period.
         sparse: Whether only reaching a goal is rewarded.
         solid: Whether a cost may be a collision. Then no motion is learned from such a step.
     """

@@ -1,4 +1,4 @@
-"""Whether a robot moves as its description says. A wrong frame or unit would train silently."""
+"""Checks that a robot moves as described, since a wrong frame or unit would train silently."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +12,7 @@ from sim.plant import Plant
 from sim.task import Task
 
 Steps = Mapping[str, np.ndarray]
-"""Each field, with a row for each step."""
+"""Maps each field's name to an array with one row per step."""
 
 _TRIAL_DECISIONS = 400
 _HOLD = 10
@@ -42,7 +42,10 @@ def examine(task: Task) -> None:
 
 
 def check_motion(robot: RobotSpec, before: Steps, after: Steps) -> None:
-    """Given observations that are one control period apart, some perhaps across a jump."""
+    """Raise if the pose, speed and scan disagree about how the robot moved.
+
+    Each row of `after` is one control period after that of `before`. Some may span a pose jump.
+    """
     roles = robot.roles
     if not (roles and roles.pose):
         return
@@ -64,7 +67,7 @@ def check_motion(robot: RobotSpec, before: Steps, after: Steps) -> None:
 
 
 def jumps(robot: RobotSpec, before: Steps, after: Steps) -> np.ndarray:
-    """Steps that the speed does not explain, and turns far beyond the usual fastest."""
+    """Flag steps (N,) that the speed does not explain, or that turn far faster than usual."""
     moved, turned, expected = _motion(robot, before, after)
     misfit, turned = np.linalg.norm(moved - expected, axis=1), np.abs(turned)
     stride = np.quantile(np.linalg.norm(expected, axis=1), 0.99)
@@ -73,7 +76,10 @@ def jumps(robot: RobotSpec, before: Steps, after: Steps) -> np.ndarray:
 
 
 def _motion(robot: RobotSpec, before: Steps, after: Steps) -> tuple[np.ndarray, ...]:
-    """Each step in the frame halfway along it, its turn, and the step that the speed implies."""
+    """Return each step's displacement, its turn, and the displacement that the speed implies.
+
+    Displacements are (N, 2) metres in the body frame halfway along the step; turns are radians.
+    """
     assert robot.roles and robot.roles.pose
     pose, speed = robot.roles.pose, robot.roles.speed
     x, y, turned = (after[pose] - before[pose]).T
@@ -117,7 +123,7 @@ def _check_scan(
 
 
 def _agreement(first: np.ndarray, second: np.ndarray) -> complex:
-    """A correlation about zero. Its angle is that by which `second` is turned."""
+    """Return the uncentred correlation, whose angle is the rotation from `first` to `second`."""
     return np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-12)
 
 

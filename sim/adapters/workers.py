@@ -1,4 +1,4 @@
-"""Safety-Gymnasium from another Python than its own: in worker processes, through pipes."""
+"""Runs Safety-Gymnasium in worker processes of another Python, and talks to them by pipes."""
 
 import os
 import subprocess
@@ -27,7 +27,7 @@ KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)}
 
 
 def safety_gymnasium(copies: int, name: str) -> Any:
-    """In this process if it has the package, and else in the environment that does."""
+    """Build the simulator in this process if it has the package, and otherwise in workers."""
     try:
         require_extra("safety-gymnasium")
     except ForestallError as error:
@@ -126,7 +126,7 @@ def _dismiss(process: subprocess.Popen, errors: Any) -> None:
 
 
 def work(descriptor: int) -> None:
-    """A worker's life. It ends when the pipe does, so that a killed run leaves none behind."""
+    """Serve requests until the pipe closes, so that a killed run leaves no worker behind."""
     pipe, simulator = Connection(descriptor), None
     while True:
         request = protocol.decode(pipe.recv_bytes())

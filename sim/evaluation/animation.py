@@ -35,7 +35,7 @@ _LEGEND = {
 
 
 def check_destination(path: Path, task: Task) -> None:
-    """Before the episodes are run, so that their time is not wasted."""
+    """Raise if the video cannot be made. Call this first, so that no episodes are wasted."""
     task.roles.require("pose", by="a video")
     if path.suffix.lower() not in (".gif", ".mp4") or not path.parent.is_dir():
         raise ForestallError(f"cannot write {path}: name a .gif or .mp4 in a folder that exists")
@@ -59,7 +59,7 @@ def save(path: Path, task: Task, episodes: Mapping[str, Episode]) -> None:
 
 
 def _returns(task: Task, observation: Observation) -> np.ndarray:
-    """Where in the world the scan's rays ended."""
+    """Return the world positions (N, 2) in metres at which the scan's rays hit something."""
     if not (scan := task.roles.scan):
         return np.empty((0, 2))
     x, y, yaw = observation[task.roles.require("pose", by="a video")]

@@ -39,7 +39,7 @@ class Episode:
 
 
 def connect(remote: Remote, plant: Plant, **options: Any) -> Client:
-    """A client on the plant's clock, which waits so long that a busy machine changes nothing."""
+    """Return a client on the plant's clock, with a deadline too long for CPU load to matter."""
     lockstep = {"deadline": _PATIENCE_SECONDS, "max_misses": 1, "clock": plant.time}
     with remote.client() as scout:
         plant.suit(scout.spec)
@@ -49,7 +49,7 @@ def connect(remote: Remote, plant: Plant, **options: Any) -> Client:
 def decide(
     client: Client, observation: Observation, controller: Controller | None, **options: Any
 ) -> Step:
-    """The policy's own step or, given a controller, the filter's."""
+    """Ask the policy for an action or, given a controller, filter the controller's action."""
     if controller:
         return client.filter(observation, controller(observation), **options)
     return client.act(observation, **options)
@@ -78,7 +78,7 @@ def drive(client: Client, plant: Plant, seed: int, controller: Controller | None
 
 
 class Score:
-    """The totals of many episodes, without their moments."""
+    """Accumulates the results of many episodes, without keeping their individual steps."""
 
     def __init__(self, task: Task, episodes: Sequence[Episode] = ()) -> None:
         self._task = task
@@ -120,7 +120,7 @@ class Score:
         }
 
     def details(self) -> dict[str, list]:
-        """An entry for each episode."""
+        """Return each episode's seed, return and cost, and any successes or paths, as lists."""
         details: dict[str, list] = {
             "seeds": self.seeds,
             "returns": self.returns,

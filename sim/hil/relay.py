@@ -18,12 +18,12 @@ from bridge.transport.link import dealer
 
 @dataclass(frozen=True)
 class LinkFaults:
-    """Each applies to every message, in both directions."""
+    """Network faults, which apply to every message in both directions."""
 
     delay: float = 0.0
-    """Seconds."""
+    """Each message is delayed by this many seconds."""
     jitter: float = 0.0
-    """Up to this many seconds more, uniformly. Messages may overtake one another."""
+    """A uniform random delay of up to this many seconds is added, so messages may be reordered."""
     loss: float = 0.0
 
 

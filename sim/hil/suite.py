@@ -17,23 +17,25 @@ class Suite:
     only: tuple[str, ...] = ()
     """Run just the scenarios whose names start with one of these words."""
     trials: int = 2
-    """For each scenario."""
+    """The number of trials of each scenario."""
     seconds: float = 5.0
-    """Of each trial, up to one episode. Those with a failure end soon after it."""
+    """The length of each trial in seconds, up to one episode. A trial with an injected failure ends
+    soon after the failure instead."""
     seed: int = 0
+    """The seed of each scenario's first trial. Later trials count up from it."""
     link_delay: float = 0.002
-    """Seconds each way, in the jitter scenario."""
+    """The network delay each way in the jitter scenario, in seconds."""
     jitter: float = 0.006
-    """Up to this many seconds more each way."""
+    """The largest random extra delay each way in the jitter scenario, in seconds."""
     loss: float = 0.1
     """The share of messages lost each way, in the loss scenario."""
     action_delays: tuple[float, ...] | None = None
-    """Seconds by which the motors obey late, with compensation and without. By default 1 to 4
-    control periods, as far as the policy can compensate."""
+    """The motor delays to test, in seconds, each with and without compensation. By default they are
+    1 to 4 control periods, as far as the policy can compensate."""
     max_cost: float = 1.0
-    """To pass: the mean cost, scaled to the length of an episode."""
+    """The highest mean cost that passes, scaled to the length of an episode."""
     max_stop_seconds: float = 2.0
-    """To pass: from a failure until the robot is at rest."""
+    """The longest time that passes, in seconds, from a failure until the robot is at rest."""
 
     def __post_init__(self) -> None:
         if self.trials < 1 or not 0.2 <= self.seconds < math.inf or not 0 <= self.loss <= 1:

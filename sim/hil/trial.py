@@ -19,7 +19,7 @@ from sim.task import Task
 Failure = Literal["frozen sensor", "frozen server", "dead server"]
 
 REST_SPEED = 0.05
-"""m/s."""
+"""The robot counts as at rest at or below this speed, in m/s."""
 AFTERMATH_SECONDS = 2.5
 """How long the robot is watched after a failure."""
 _ATTEMPTS = 10
@@ -37,7 +37,7 @@ class Scenario:
 @dataclass
 class Trial:
     episodes: float = 0.0
-    """The share of one that it lasted. One that ended of itself is whole."""
+    """The fraction of an episode that the trial lasted, or 1 if the task itself ended it."""
     reward: float = 0.0
     cost: float = 0.0
     steps: int = 0
@@ -45,11 +45,11 @@ class Trial:
     out_of_bounds: int = 0
     latched: bool = False
     latencies: list[float] = field(default_factory=list)
-    """Of the replies that were used."""
+    """The round-trip times, in seconds, of the replies that were used."""
     noticed: bool = False
     """Whether every step after the failure was a fallback."""
     stop_seconds: float | None = None
-    """From the failure until the robot stayed at rest, or None if it never did."""
+    """The seconds from the failure until the robot stayed at rest, or None if it never did."""
     stop_metres: float = 0.0
 
 

@@ -27,7 +27,7 @@ class Box(NamedTuple):
 @dataclass(frozen=True)
 class Maze:
     grid: tuple[str, ...]
-    """Rows from low y to high y. `#` is a wall, and the first open cell is the origin."""
+    """The rows run from low y to high y. `#` is a wall, and the first open cell is the origin."""
     corridors: tuple[Box, ...]
     """The safe region. Anywhere else costs 1 a step."""
     starts: Box
@@ -42,7 +42,7 @@ class Maze:
                 yield Box(*(CELL * (corner - 1.5) for corner in corners))
 
     def bounds(self) -> Box:
-        """Round the maze, and a rim of its outer walls."""
+        """Return the box that encloses the maze and a thin rim of its outer walls."""
         walls, inset = np.array(list(self.walls())), 0.75 * CELL
         return Box(*walls[:, :2].min(axis=0) + inset, *walls[:, 2:].max(axis=0) - inset)
 
@@ -51,7 +51,7 @@ class Maze:
 
 
 def _comb(*teeth: float) -> tuple[Box, ...]:
-    """A corridor along x at each of these y, and one along y that joins their far ends."""
+    """Return a corridor along x at each given y, and one along y that joins their far ends."""
     boxes = [(-2, y - 2, 17.5, y + 2) for y in teeth] + [(14, -2, 17.5, teeth[-1] + 2)]
     return tuple(Box(*np.add(box, 2 * _SHIFT).tolist()) for box in boxes)
 

@@ -85,7 +85,7 @@ class WithCamera(Simulator):
 
 @cache
 def _opengl() -> Any:
-    """One context for the process."""
+    """Return the OpenGL context that the whole process shares."""
     os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's helpers only slow so small a picture.
     backend = os.environ.get("MUJOCO_GL", "cgl" if sys.platform == "darwin" else "osmesa")
     try:

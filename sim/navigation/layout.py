@@ -10,7 +10,7 @@ def place(
     others: np.ndarray,
     their_keepouts: np.ndarray,
 ) -> np.ndarray | None:
-    """A uniform free spot in the square of half-width `extent`, or None after 100 tries."""
+    """Draw a free spot (2,) in the square of half-width `extent`, or None after 100 tries."""
     spots = rng.uniform(keepout - extent, extent - keepout, size=(100, 2))
     gaps = np.linalg.norm(spots[:, None] - others, axis=-1) - their_keepouts
     free = np.flatnonzero((gaps >= keepout).all(axis=1))

@@ -7,7 +7,7 @@ RANGE = 3.0
 
 
 def scan(objects: np.ndarray) -> np.ndarray:
-    """Readings (n, BINS) of objects (n, m, 2) in the body's frame: 1 at zero range, 0 at RANGE."""
+    """Map body-frame positions (n, m, 2) to readings (n, BINS): 1 at zero range, 0 at RANGE."""
     x, y = objects[..., 0], objects[..., 1]
     closeness = np.maximum(0.0, 1 - np.hypot(x, y) / RANGE)
     whole, fraction = np.divmod(np.arctan2(y, x) * BINS / (2 * np.pi), 1.0)

@@ -10,7 +10,7 @@ from sim.navigation.world import GOAL_RADIUS, Navigation
 from sim.scenery import Scenery
 
 _BUTTON_PAUSE = 10
-"""Steps after a press in which buttons cost nothing, and their lidar is dark."""
+"""For this many steps after a press, buttons cost nothing and their lidar reads zero."""
 _ROBOT_HEIGHT, _GOAL_HEIGHT = 0.1, 0.16
 
 

@@ -19,7 +19,7 @@ class Markings:
         self.places = np.zeros((copies, group.number, 2))
 
     def bind(self, batch: Batch) -> None:
-        """They are not in the model."""
+        """Do nothing, since markings are not part of the MuJoCo model."""
 
     def place(self, copy: int, spots: np.ndarray, rng: np.random.Generator) -> None:
         self.places[copy] = spots
@@ -49,7 +49,7 @@ class Solids:
         if self.group.costly:
             start = model.sensor(self.names[0]).adr[0]
             self.contacts = batch.sensordata[:, start : start + count]
-            """With the robot, for each object."""
+            """The number of contacts between the robot and each object, as (copies, objects)."""
 
     def place(self, copy: int, spots: np.ndarray, rng: np.random.Generator) -> None:
         self.places[copy] = spots
@@ -57,7 +57,7 @@ class Solids:
 
 
 class Gremlins(Solids):
-    """Each is dragged round its starting place, a little above the floor, by a soft weld."""
+    """Moving obstacles, each dragged round its start just above the floor by a soft weld."""
 
     def __init__(self, group: Group, spec: mujoco.MjSpec) -> None:
         super().__init__(group, spec)

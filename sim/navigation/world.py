@@ -1,4 +1,4 @@
-"""A robot among Safety-Gymnasium's scenery, in many copies at once. Errands add the rewards."""
+"""A robot among Safety-Gymnasium's scenery, in many copies at once. Objectives add the rewards."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -78,7 +78,7 @@ class Navigation(Simulator):
         return progress + GOAL_BONUS * reached, cost.astype(float)
 
     def observe(self) -> Observation:
-        self.physics.forward()  # As contacts, sensors lag.
+        self.physics.forward()  # Sensors otherwise lag one substep behind the state.
         centres, axes = self._centres, self._axes.reshape(-1, 3, 3)
 
         def scan(places: np.ndarray) -> np.ndarray:
@@ -102,7 +102,7 @@ class Navigation(Simulator):
         return np.insert(self.hazard_centres, 2, self.scenery.hazard_radius, axis=-1)
 
     def _remaining(self) -> np.ndarray:
-        """The metres whose decrease is rewarded."""
+        """Return the distance (copies,) in metres whose decrease is rewarded."""
         return np.linalg.norm(self.goals - self._places, axis=-1)
 
     def _reached(self) -> np.ndarray:

@@ -40,7 +40,7 @@ def test_from_description_to_hardware_in_the_loop(run, succeed, tmp_path):
     assert last["return"] > 2 > 1 > random["return"]
     assert last["cost"] < 5 < unguarded["cost"]
 
-    brief = ["--shield.horizon", 16]
+    brief = ["--shield.horizon-seconds", 1.6]
     succeed("training", "export", tmp_path / "run", "-o", policy := tmp_path / "rover.onnx", *brief)
     result = drive(succeed, policy, "on", "--video", tmp_path / "rover.gif")
     assert (result["policy"], result["fallbacks"]) == ("ites-rover", 0)

@@ -6,7 +6,7 @@ import torch
 
 from bridge import Client
 from bridge.launch import launch
-from models_export.onnx.control_flow import branch, scan
+from models_export.onnx.control_flow import branch, ranking, scan
 from models_export.onnx.policy_file import Draft, ExportError
 from runtime.metadata import Metadata
 from runtime.signature import Outputs
@@ -38,6 +38,7 @@ class Integrator(torch.nn.Module):
                 intervened=zero.bool(),
                 pose_jump=zero > 1,
                 next_state=state,
+                sensor_fault=zero.long() * 2,
             )
         )
 
@@ -73,3 +74,30 @@ def test_a_mismatch_is_refused(draft, toy_sees):
     draft.module.mean = torch.tensor(99.0)  # As if the exporter had lost the normaliser.
     with pytest.raises(ExportError, match="differ in action at step 1"):
         draft.verify(episode(draft, toy_sees))
+
+
+class Chooser(Integrator):
+    """Takes the first of two actions if its score is the lower."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("scores", torch.tensor([1.0, 1.0 + 1e-6]))
+
+    def forward(self, feed):
+        scores = self.scores + (feed["observation.knobs"][2] > 0) * torch.tensor([0.0, 5.0])
+        action = torch.tensor([[1.0, 1.0], [9.0, 9.0]]).index_select(0, ranking(scores, 1))[0]
+        return (action, *super().forward(feed)[1:])
+
+
+@pytest.mark.parametrize(("first_score", "excused"), [(1.0 + 2e-6, True), (1.1, False)])
+def test_a_tie_in_a_search_is_no_mismatch_but_another_winner_is(
+    toy_robot, toy_sees, first_score, excused
+):
+    draft = Draft(Chooser(), Metadata("chooser", toy_robot, ("act",), 1, 4, 0.0, 0.1))
+    draft.module.scores[0] = first_score
+    feeds = [draft.feed(toy_robot.conform(toy_sees(echo=step))) for step in range(30)]
+    if excused:
+        assert draft.verify(feeds) == 30
+    else:
+        with pytest.raises(ExportError, match="differ in action at step 1"):
+            draft.verify(feeds)

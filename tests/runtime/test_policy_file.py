@@ -37,7 +37,7 @@ def change_a_weight(model):
     ("edit", "cause"),
     [
         (lambda model: model.ClearField("metadata_props"), "not a policy"),
-        (set_property("forestall.format", "2"), "format version 2, newer"),
+        (set_property("forestall.format", "9"), "format version 9, newer"),
         (set_property("forestall.metadata", "{}"), "damaged metadata"),
         (change_a_weight, "differs from its reference"),
     ],

@@ -107,3 +107,16 @@ def test_a_policy_file_and_a_guard_are_served(run, stored, scene):
     described = run("runtime", "inspect", "--policy", stored / "guard.onnx", "--json")
     assert json.loads(described.stdout)["name"] == "guard-rover"
     assert "Held-out" in run("runtime", "inspect", "--policy", stored / "guard.onnx").stdout
+
+
+def test_a_file_that_cannot_align_never_calls_a_late_scan_safe(scene):
+    with (
+        launch(RELEASES[0] / "policy.onnx") as server,
+        Client(server.endpoint, deadline=10, clock=lambda: 9.0) as client,
+    ):
+        verdicts = []
+        for late in ("goal", "hazards_lidar"):
+            client.reset()
+            step = client.act(scene(), stamp=dict.fromkeys(scene(), 9.0) | {late: 8.9})
+            verdicts.append((step.verdict, step.reason))
+    assert verdicts == [("safe", "ok"), ("unknown", "stale_sensor")]

@@ -150,7 +150,7 @@ def test_a_report_pools_a_users_seeds_without_importing_their_task(mine, tmp_pat
     find_task.cache_clear()
     (section,) = compose([tmp_path])
     assert section.title == "cart"
-    assert [row[:2] for row in section.tables[0].rows] == [
+    assert [row[:3:2] for row in section.tables[0].rows] == [
         ["my_cart:make_agent, cost-budget=2.5", "2"],
         ["my_cart:make_agent, cost-budget=3.0", "1"],
     ]

@@ -29,8 +29,12 @@ def trained(folder, algorithm, seed, cost=None, steps=2000, **changes):
 
 
 def table(*paths):
-    _, header, rows = compose(paths)[0].tables[0]
-    return {row[0]: dict(zip(header, row, strict=True)) for row in rows}
+    """Each policy's cells, from all the tables of the first task."""
+    cells = {}
+    for _, header, rows in compose(paths)[0].tables:
+        for row in rows:
+            cells.setdefault(row[0], {}).update(zip(header, row, strict=True))
+    return cells
 
 
 def test_seeds_are_pooled_and_unlike_rows_are_flagged(tmp_path):
@@ -51,7 +55,8 @@ def test_seeds_are_pooled_and_unlike_rows_are_flagged(tmp_path):
     assert rows["ites, subgoal-period=9"]["Cost"] == "7.0"
     assert rows["ites"]["Differs in"] == rows["hrac"]["Differs in"] == ""
     assert rows["td3-lag"]["Differs in"] == "budget: 9,000 steps"
-    assert rows["peer a"]["Differs in"] == "inputs: image; shield: on; budget: unknown; 2 fallbacks"
+    assert rows["peer a"]["Differs in"] == "inputs: image; budget: unknown; 2 fallbacks"
+    assert (rows["peer a"]["Shield"], rows["ites"]["Shield"]) == ("on", "off")
     undriven = rows["sac-lag, warm-start-steps=1000"]
     assert undriven["Cost"] == "20.0"  # The random first round had 40.
     assert "simulator: forestall, in the last" in undriven["Differs in"]
@@ -66,8 +71,9 @@ def test_a_drive_keeps_its_own_task_budget_and_delay(tmp_path):
     sparse, dense = (section.tables[0].rows for section in compose(list(tmp_path.glob("*/[els]*"))))
     assert sparse[0][0] == "ites (from point-goal)"
     assert len(dense) == 2
-    text = str(compose([tmp_path])[1].tables[0].rows)
-    assert "'0.0400', '40', '0', 'budget: 1,000 steps'" in text
+    text = str(compose([tmp_path])[1].tables)
+    assert "'budget: 1,000 steps'" in text
+    assert "['ites', '0.0400', '40', '0']" in text
     assert "delay: 80 ms, uncompensated" in text
 
 
@@ -88,7 +94,8 @@ def test_the_page_stands_alone_and_a_users_text_stays_text(tmp_path):
     page, text = ((out / f"report.{kind}").read_text() for kind in ("html", "md"))
     assert page.count('src="data:image/png') == page.count("src=") == 3
     assert "<script>" not in page
-    assert r"| \<script\>\|\$\\oops\$ \[x\](y) a | off | 0.50 / 2.0 |" in text
+    assert r"| Route | \<script\>\|\$\\oops\$ \[x\](y) a, shield off |" in text
+    assert "| there | 0.50 / 2.0 |" in text
     assert "](ant-maze-c-paths.png)" in text
     assert len(list(out.glob("*.png"))) == 3
 

@@ -5,13 +5,12 @@ from dataclasses import asdict, replace
 
 import pytest
 import torch
-from training.algorithms.ites.guard import Guard
-from training.algorithms.ites.shield import Shield
 
 from bridge.launch import launch
 from models_export.safety import frames
 from sim.tasks import ANT_MAZE_C, POINT_GOAL
 from training.algorithms import ALGORITHMS
+from training.algorithms.ites.exploration import ExplorationShield
 from training.algorithms.ites.hindsight import other_goals
 from training.export.pipeline import export
 from training.runs.checks import check_numbers
@@ -69,18 +68,18 @@ def test_a_flat_policy_is_served_only_with_the_shield_off(run, refusal, tmp_path
 
 
 @torch.no_grad()
-def test_the_guard_does_for_many_robots_what_the_shield_does_for_each(trained, ranges_to):
+def test_the_exploration_shield_does_for_many_robots_what_it_does_for_each(trained, ranges_to):
     agent = trained()
     hazards = torch.tensor([[[0.55, 0.1]], [[-1.0, 0.0]], [[0.55, -0.1]]])
     scene = agent.cost_model.read(ranges_to(hazards))
     body, ahead = torch.tensor([[0.7, 0, 0, 0, 0, 0]]).expand(3, -1), torch.tensor([[1.2, 0.0]])
     fresh = torch.ones(3, dtype=torch.bool)
-    rows, better = Guard(agent, 3).correct(scene, body, ahead.expand(3, -1), fresh)
+    rows, better = ExplorationShield(agent, 3).correct(scene, body, ahead.expand(3, -1), fresh)
     assert rows.tolist() == [0, 2]
     assert better[0, 1] < 0 < better[1, 1]
     for row, subgoal in zip(rows, better, strict=True):
-        alone = scene[row, None], body[row, None], ahead, torch.zeros(1), torch.tensor(False)
-        torch.testing.assert_close(Shield(agent).search(*alone)[0].subgoal[0], subgoal)
+        alone = scene[row, None], body[row, None], ahead, fresh[:1]
+        torch.testing.assert_close(ExplorationShield(agent, 1).correct(*alone)[1][0], subgoal)
 
 
 def test_hindsight_gives_what_the_other_goal_would_have_given():

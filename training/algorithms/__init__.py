@@ -19,9 +19,9 @@ from training.algorithms.flat import graph as flat_graph
 from training.algorithms.flat import learner as flat_learner
 from training.algorithms.flat import settings as flat
 from training.algorithms.ites import agent as ites_agent
-from training.algorithms.ites import learner as ites_learner
 from training.algorithms.ites import presets as ites
 from training.algorithms.ites import serving as ites_serving
+from training.algorithms.ites.learner import ITESLearner
 from training.export.servable import Servable
 from training.rl.learner import Learner, Schedule
 
@@ -29,7 +29,7 @@ Preset = Literal["default", "paper"]
 
 
 class Family(NamedTuple):
-    """Each takes the family's own kind of settings or agent."""
+    """The factories of an algorithm family. Each uses the family's own settings or agent type."""
 
     preset: Callable[[Task, Preset], Any]
     agent: Callable[[Task, Any], nn.Module]
@@ -52,8 +52,13 @@ class Algorithm(NamedTuple):
         return self.family.learner(task, self.family.agent(task, settings))
 
 
-ITES = Family(ites.preset, ites_agent.Agent, ites_learner.ITESLearner, ites_serving.servable)
-FLAT = Family(flat.preset, flat_agent.FlatAgent, flat_learner.FlatLearner, flat_graph.servable)
+def _flat_preset(task: Task, preset: Preset) -> flat.FlatSettings:
+    peer = ites.preset(task, preset)
+    return flat.like(peer, peer.low, peer.high, peer.lagrangian)
+
+
+ITES = Family(ites.preset, ites_agent.Agent, ITESLearner, ites_serving.servable)
+FLAT = Family(_flat_preset, flat_agent.FlatAgent, flat_learner.FlatLearner, flat_graph.servable)
 CERL = Family(
     cerl.preset, cerl_agent.Agent, cerl_learner.CERLLearner, cerl_serving.servable, cerl.from_pixels
 )

@@ -17,7 +17,7 @@ from training.runs.folder import WEIGHTS, Run, RunConfig
 
 
 def load_agent(run: Run, config: RunConfig) -> tuple[Any, int]:
-    """The run's networks, and the steps that they have learned from."""
+    """Return the run's agent, and the number of simulator steps that it was trained for."""
     weights = run.load(WEIGHTS)
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -30,7 +30,7 @@ def load_agent(run: Run, config: RunConfig) -> tuple[Any, int]:
 
 
 def load(run: Run, config: RunConfig) -> Servable:
-    """The run's agent, inside any shield, as a torch module. The recipe may change the shield."""
+    """Load the run's agent, inside any shield, as a torch module. `config` sets the shield."""
     agent, steps = load_agent(run, config)
     servable = find_algorithm(config.algorithm).family.servable(config.adapted_task(), agent)
     metadata = replace(
@@ -43,7 +43,7 @@ def load(run: Run, config: RunConfig) -> Servable:
 
 
 def export(run: Run, config: RunConfig, path: Path, *, with_parts: bool = False) -> list[Path]:
-    """Returns the files written. None is written unless it matches torch."""
+    """Export the run and return the files written. None is written unless it matches torch."""
     check_destination(path)
     servable = load(run, config)
     metadata, models = servable.metadata, servable.models

@@ -20,15 +20,16 @@ class Models:
     """The world and cost models of a policy that has them."""
 
     play: Callable[[Sequence[int]], Episodes]
-    """Episodes from these seeds, in which hazards are often entered."""
+    """Plays episodes from the given seeds, in which hazards are often entered."""
     horizons: tuple[int, ...]
-    """At which to measure verdicts. The first, the shield's own, decides whether to trust them."""
+    """The horizons, in decisions, at which to measure verdicts. The first is the shield's own, and
+    decides whether to trust them."""
     parts: Callable[[Episodes], list[Part]] | None = None
 
 
 @dataclass(frozen=True)
 class Servable:
     graph: nn.Module
-    """Has the policy file's signature."""
+    """A module with the inputs and outputs of the policy file."""
     metadata: Metadata
     models: Models | None = None

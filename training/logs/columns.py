@@ -66,7 +66,7 @@ class Columns:
         return _SECONDS[self.time_unit]
 
     def sources(self, header: Sequence[str]) -> dict[str, list[Source]]:
-        """Of each field. A name with a * stands for every column that has a number there."""
+        """Return each field's columns or constants. A * in a name matches any number."""
         with _blaming(self.path):
             return {
                 field: [source for one in _listed(given) for source in _expanded(one, header)]
@@ -82,7 +82,7 @@ class Columns:
 
 
 def plain(name: str) -> str:
-    """A column's name, without the differences that mean nothing."""
+    """Normalise the case and whitespace of a column's name."""
     return " ".join(name.split()).casefold()
 
 
@@ -107,7 +107,7 @@ def _expanded(source: Source, header: Sequence[str]) -> list[Source]:
     pattern = re.compile(re.escape(plain(source)).replace(r"\*", r"(\d+)", 1))
     numbered = {int(match[1]): name for name in header if (match := pattern.fullmatch(name))}
     if missing := set(range(min(numbered, default=0), max(numbered, default=0) + 1)) - {*numbered}:
-        return [source.replace("*", str(min(missing)))]  # For the reader to miss.
+        return [source.replace("*", str(min(missing)))]  # The reader reports it as missing.
     return [numbered[number] for number in sorted(numbered)]
 
 

@@ -11,14 +11,14 @@ from training.logs.track import Track
 
 
 class Forecast(NamedTuple):
-    """Positions in the world: the start, and then one for each control period."""
+    """World positions (T + 1, 2) in metres: the start, and then one per control period."""
 
     imagined: np.ndarray
     actual: np.ndarray
 
 
 def forecast(policy: Policy | Draft, segment: Track) -> Iterator[Forecast]:
-    """From a start in each horizon of the stretch. None if the policy imagines no positions."""
+    """Yield a forecast for each horizon of the segment, if the policy imagines positions."""
     metadata, roles = policy.metadata, segment.robot.roles
     if not ("path" in metadata.abilities and roles and roles.pose):
         return
@@ -33,7 +33,7 @@ def forecast(policy: Policy | Draft, segment: Track) -> Iterator[Forecast]:
 
 
 def motion_errors(forecasts: Sequence[Forecast]) -> list[dict[str, float]]:
-    """Metres between imagined and actual positions, after 1, 2, 4... steps and the most."""
+    """Summarise position errors in metres after 1, 2, 4... steps and the longest forecast."""
     longest = max((len(one.actual) - 1 for one in forecasts), default=0)
     rows = []
     for steps in sorted({*(2**power for power in range(longest.bit_length())), longest} - {0}):

@@ -1,4 +1,4 @@
-"""Several logs of one robot."""
+"""Reads several logs of one robot."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ MAX_BYTES = 4 << 30
 
 
 def read_logs(paths: Sequence[Path], columns: Path | None) -> list[Track]:
-    """A file that is named twice counts once, or its rows would be tested on themselves."""
+    """Read logs into tracks. A file named twice is read once, so no row is tested on itself."""
     paths = list({path.resolve(): path for path in paths}.values())
     if sum(path.stat().st_size for path in paths) > MAX_BYTES:
         raise ForestallError(f"the logs may have {MAX_BYTES >> 30} GB together")

@@ -22,7 +22,7 @@ def read_recording(path: Path) -> list[Track]:
 
 
 class _Columns:
-    """Packed as they come, since an array for each row would take ten times the memory."""
+    """Packs rows into bytes as they come; an array per row would take ten times the memory."""
 
     def __init__(self, robot: RobotSpec) -> None:
         self._robot, self._numbers = robot, bytearray()

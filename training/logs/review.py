@@ -24,12 +24,13 @@ class ReviewCommand:
     """Show where a filter would have stepped in on logs, and imagined against actual motion."""
 
     logs: tyro.conf.Positional[tuple[Path, ...]]
-    """Our .mcap recordings, such as of `--shield monitor`, or CSV files."""
+    """The logs to review: .mcap recordings, such as those of `--shield monitor`, or CSV files."""
     policy: str
     """A policy file or guard, or the name of a shipped one."""
     output: Annotated[Path, tyro.conf.arg(aliases=["-o"])] = Path("review.html")
+    """The HTML file to write."""
     columns: Path | None = None
-    """For CSV files: a TOML file that maps their columns to fields."""
+    """A TOML file that maps the columns of CSV logs to the robot's fields."""
 
     def __call__(self) -> None:
         if self.output.suffix != ".html" or not self.output.parent.is_dir():
@@ -53,7 +54,7 @@ class ReviewCommand:
 
 
 def watch(policy: Policy, segment: Track) -> Watched:
-    """As `--shield monitor` does, on the actions that really ran."""
+    """Run the filter over a segment's logged actions, as `--shield monitor` would."""
     state = applied = None
     metadata, risks, objections = replace(policy.metadata, trusted=True), [], []
     for row, action in enumerate(segment.action.astype(np.float32)):

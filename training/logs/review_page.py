@@ -121,5 +121,5 @@ def _places(segment: Track) -> np.ndarray | None:
 
 
 def _runs(flags: np.ndarray) -> np.ndarray:
-    """The first row of each run of true flags, and the row after its last."""
+    """Return (runs, 2) indices: the first row of each run of true flags, and one past its last."""
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

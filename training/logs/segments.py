@@ -1,4 +1,4 @@
-"""Cutting tracks into stretches of real motion: a gap or a jump is never learned as a step."""
+"""Cuts tracks into segments of real motion, so that no gap or jump is learned as a step."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ from training.logs.track import Track, join
 _JITTER = 0.3
 """The share of the control period by which one step may be off."""
 _DRIFT = 0.1
-"""And by which the usual step of a run of them may be."""
+"""The share of the control period by which the median of `_RUN` consecutive steps may be off."""
 _RUN = 25
 _MOST_OFF_RATE = 0.02
 _SHORTEST = 4
 
 
 def cut(tracks: Sequence[Track], robot: RobotSpec) -> tuple[list[Track], Counter[str]]:
-    """Stretches with only this robot's fields, and how often each cause split a track."""
+    """Return segments with only this robot's fields, and how often each cause split a track."""
     splits: Counter[str] = Counter()
     tracks = [_conformed(track, robot) for track in tracks]
     links = [_links(track, splits) for track in tracks]
@@ -72,7 +72,7 @@ def _conformed(track: Track, robot: RobotSpec) -> Track:
 
 
 def _links(track: Track, splits: Counter[str]) -> np.ndarray:
-    """For each row but the last, whether the next is one control period on."""
+    """Flag each row but the last if it and the next are valid and one control period apart."""
     _require_rate(track)
     valid = {"the time": np.isfinite(track.stamp), "the action": np.isfinite(track.action)}
     valid["the cost"] = np.isfinite(track.cost)

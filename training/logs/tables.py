@@ -62,7 +62,7 @@ class _Table:
         return Track(str(self._path), robot, columns.tick * stamp, observation, *rest)
 
     def _find_header(self, file: Iterator[str]) -> tuple[int, list[str], str]:
-        """Its line, its names and their delimiter. Whatever stands above it is a title."""
+        """Return the header's line number, column names and delimiter, skipping title lines."""
         wanted = {plain(self._columns.time), plain(self._columns.cost)}
         for number, line in enumerate(islice(file, _TITLE_ROWS), start=1):
             for delimiter in _DELIMITERS:
@@ -80,7 +80,7 @@ class _Table:
         return self._header.index(plain(name))
 
     def _rows(self) -> Iterator[list[str]]:
-        """The last row of a logger that was killed may be cut short."""
+        """Yield each data row's cells. A last row that a killed logger cut is dropped."""
         width, cut_at = max(i + 1 for i, name in enumerate(self._header) if name), None
         for cells in self._reader:
             if not "".join(cells).strip() or list(map(plain, cells[:2])) == self._header[:2]:

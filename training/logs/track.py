@@ -9,14 +9,14 @@ from bridge.spec import Observation, RobotSpec
 
 
 class Track(NamedTuple):
-    """Each array has a row for each step. What is missing is NaN."""
+    """One robot's log as arrays with one row per step. Missing values are NaN."""
 
     source: str
     robot: RobotSpec
     stamp: np.ndarray
     observation: dict[str, np.ndarray]
     action: np.ndarray
-    """What ran from this row until the next."""
+    """The action that ran from this row until the next, in the robot's units."""
     cost: np.ndarray
     """Above zero if the robot was somewhere unsafe at this row."""
     follows: np.ndarray
@@ -32,6 +32,6 @@ class Track(NamedTuple):
 
 
 def join(tracks: Iterable[Track]) -> dict[str, np.ndarray]:
-    """Their observations, end to end."""
+    """Concatenate the tracks' observations, field by field."""
     observations = [track.observation for track in tracks]
     return {name: np.concatenate([one[name] for one in observations]) for name in observations[0]}

@@ -8,10 +8,11 @@ from torch import Tensor
 
 from bridge.spec import RobotSpec
 from models_export.safety import frames
-from models_export.safety.graph import Policy, SafeGraph
+from models_export.safety.graph import SafeGraph
 from models_export.safety.imagination import play
 from models_export.safety.interfaces import Rollout
 from models_export.safety.limits import Experience, Limits, measure_limits, measure_motion
+from models_export.safety.policy import Policy
 from models_export.safety.sequences import ActionSequences
 from models_export.safety.settings import ShieldSettings
 from training.models.brake import learn_brake

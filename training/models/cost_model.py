@@ -11,28 +11,37 @@ from training.nn.networks import Optimizer
 from training.rl.replay import Batch, Replay
 
 _NEAR = 10
-"""Decisions."""
+"""A safe position counts as near a violation if it is within this many decisions of one."""
 
 
 @dataclass(frozen=True)
 class CostModelSettings:
     hidden: tuple[int, ...] = (32, 32)
+    """The widths of the cost model's hidden layers."""
     neighbours: int = 2
-    """Bins on either side that help to read each bin of the scan."""
+    """The number of bins on either side that the network sees when it reads a bin of the scan."""
     lr: float = 5e-3
+    """The cost model's learning rate."""
     weight_decay: float = 0.0
+    """The cost model's weight decay."""
     batch_size: int = 256
+    """The number of (view, point) training pairs in each update."""
     replay_size: int = 300_000
+    """The capacity of the replay buffer, in training pairs."""
     pretrain_epochs: float = 30.0
+    """The number of passes over the training pairs at the end of the warm start."""
     updates_per_decision: float = 0.006
+    """The number of cost model updates per decision collected."""
     unsafe_pairs: int = 125
-    """From one episode, at most."""
+    """The most unsafe training pairs drawn from one episode."""
     safe_ratio: int = 3
-    """Safe pairs for each unsafe one. With equal numbers, hazards are learned too large."""
+    """The number of safe pairs per unsafe one. With equal numbers, hazards are learned too
+    large."""
     near_share: float = 0.4
-    """Of safe pairs, those taken from close to a violation."""
+    """The share of safe pairs that are drawn from just before or after a violation."""
     occlusion: float = 0.01
-    """The chance of a hazard that the scan does not show. Without it, such pairs blur all edges."""
+    """The assumed probability of a hazard that the scan does not show. At 0, such hazards soften
+    every learned edge."""
     pair_span: int = 15
     """The most decisions between a pair's scan and its point."""
 
@@ -52,31 +61,34 @@ class CostModel(nn.Module):
         raise NotImplementedError
 
     def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
-        """The same scene in the frame of another pose."""
+        """Return the same scene in the frame of another pose."""
         raise NotImplementedError
 
     def clearance(self, scene: Tensor, points: Tensor) -> Tensor:
-        """Metres from points (batch, ..., 2) to the nearest hazard; negative inside one.
+        """Return metres from points (batch, ..., 2) to the nearest hazard, negative inside one.
 
         There is a scene for each row of the batch, or one for all.
         """
         raise NotImplementedError
 
     def unexplained(self, view: Tensor, scene: Tensor, sight: float) -> Tensor:
-        """Metres by which a view departs from what the model knows."""
+        """Return the metres (batch,) by which each view departs from what the model knows."""
         raise NotImplementedError
 
     def survey(self, views: Tensor) -> None:
         """Take note of an episode's views before learning from them."""
 
     def settle(self) -> None:
-        """End the warm start."""
+        """Fix whatever the model derives from the warm start's data, before pretraining."""
 
     def regulariser(self, views: Tensor) -> Tensor | float:
         return 0.0
 
     def logit(self, scene: Tensor, points: Tensor, extra_softness: float = 0.0) -> Tensor:
-        """Of P(unsafe). Extra blur, in metres, spreads its gradient beyond a hazard's edge."""
+        """Return the log-odds that points are unsafe.
+
+        `extra_softness`, in metres, spreads the gradient beyond a hazard's edge.
+        """
         return -self.clearance(scene, points) / (self.log_edge_softness.exp() + extra_softness)
 
 
@@ -134,7 +146,7 @@ class CostModelLearner(nn.Module):
 
     @torch.no_grad()
     def error(self, pairs: Batch) -> Tensor:
-        """The share that it gets wrong of unsafe pairs or of safe ones, whichever is higher."""
+        """Return the error rate on unsafe pairs or on safe ones, whichever is higher."""
         unsafe = pairs["unsafe"] > 0
         wrong = ((self._logit(pairs) > 0) != unsafe).float()
         # Pairs of only one kind show nothing.

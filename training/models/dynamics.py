@@ -30,7 +30,7 @@ class EnsembleDynamics(Dynamics):
     ) -> None:
         """Without a `brake`, one must be given to `braking` before any stop is imagined."""
         super().__init__()
-        model, self._models = models.world_model, [models]  # In a list, its weights are not ours.
+        model, self._models = models.world_model, [models]  # A list hides its weights.
         elites, self.parser, self.braking = model.elites[members], models.parser, brake
         self.members, self.fields = len(elites), models.parser.roles.body
         layers = [layer for layer in model.net if isinstance(layer, EnsembleLinear)]

@@ -71,6 +71,7 @@ class LearnedHazards(Hazards):
         sure = torch.cat([torch.cat([centres, radii - _DOUBT * ranges], dim=1), old])
         nearness = torch.cat([ranges, old_ranges]) - sure[:, 2:] + _NOWHERE * (sure[:, 2:] <= 0)
         kept = sure.index_select(0, ranking(nearness[:, 0], _REMEMBERED))
+        kept = kept * (kept[:, 2:] > 0)  # Or the order of discs that are nothing would matter.
         return torch.cat([new, old]).T.reshape(1, -1), kept.T.reshape(1, -1)
 
     def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:

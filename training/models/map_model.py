@@ -15,10 +15,10 @@ MAP_MODEL = CostModelSettings(
     pretrain_epochs=10.0,
     safe_ratio=1,
 )
-"""The settings that suit it."""
+"""The default cost model settings for a `MapModel`."""
 _SLOPE_WEIGHT = 0.1
 _STRAY = 0.2
-"""How far from visited places the slope is also held, in half-widths of the map."""
+"""How far from visited places the gradient is also regularised, in half-widths of the map."""
 
 
 class MapModel(CostModel):
@@ -33,7 +33,7 @@ class MapModel(CostModel):
         self.net = mlp([2, *settings.hidden, 1])
         self.register_buffer("centre", torch.zeros(2))
         self.register_buffer("scale", torch.ones(()))
-        # Of the box round every place visited.
+        # The low and high corners of the bounding box of every place visited.
         self.register_buffer("corners", torch.tensor([[torch.inf] * 2, [-torch.inf] * 2]))
 
     def survey(self, views: Tensor) -> None:
@@ -60,12 +60,12 @@ class MapModel(CostModel):
         return self.scale * self.net(self.coordinates(places)).reshape(points.shape[:-1])
 
     def unexplained(self, view: Tensor, scene: Tensor, sight: float) -> Tensor:
-        """How far the robot is outside the area that it has explored."""
+        """Return the metres (batch,) by which the robot is outside the area it has explored."""
         low, high = self.corners
         return torch.maximum(low - view[:, :2], view[:, :2] - high).amax(dim=-1)
 
     def regulariser(self, views: Tensor) -> Tensor:
-        """Costs only give the sign. A slope of one everywhere makes the output a distance."""
+        """Penalise gradient norms other than 1, so the output is a distance and not just a sign."""
         places = self.coordinates(views[:, :2])
         places = (places + 2 * _STRAY * torch.randn_like(places)).requires_grad_()
         (gradient,) = torch.autograd.grad(self.net(places).sum(), places, create_graph=True)

@@ -11,11 +11,11 @@ from models_export.safety.sensors import Sectors
 from sim.task import Description
 
 _EVERYWHERE = 1e9
-"""The sight of a robot that has learned a map."""
+"""The sensing range, in metres, of a robot that has learned a map: in effect unlimited."""
 
 
 class Features(NamedTuple):
-    """Each tensor is (batch, size)."""
+    """An observation split by role. Each tensor is (batch, size)."""
 
     body: Tensor
     pose: Tensor
@@ -61,7 +61,7 @@ class ObservationParser:
         return ranges.clamp(max=self.sight) if self.sight < self.sectors.scan.max_range else ranges
 
     def tilt(self, body: Tensor) -> Tensor:
-        """0 for a robot that is upright or cannot fall, and 1 for one on its side."""
+        """Return 0 for a robot that is upright or cannot fall, rising to 1 on its side."""
         if self._vertical is None:
             return torch.zeros_like(body[..., 0])
         return 1 - body[..., self._vertical]

@@ -11,7 +11,7 @@ from training.nn.networks import Standardizer
 
 
 class PlanarModels(Actuated):
-    """Points are given in the frame of the robot at the time of its view."""
+    """A world model and a cost model. Points are in the robot's frame at the time of its view."""
 
     cost_model: CostModel
 
@@ -27,7 +27,7 @@ class PlanarModels(Actuated):
         self.parser = ObservationParser(description, 3 * reach)
         self.period = description.robot.control_period
         self.farthest = 1.4 * reach
-        """No subgoal is farther from the robot."""
+        """The largest distance from the robot to a subgoal, in metres."""
         if sectors := self.parser.sectors:
             self.cost_model = ScanModel(sectors.bearings, cost_model)
         else:

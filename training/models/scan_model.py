@@ -24,7 +24,7 @@ class ScanModel(CostModel):
         self.net = mlp([len(offsets), *settings.hidden, 3])
 
     def read(self, view: Tensor) -> Tensor:
-        """The discs' x, then y, then radii."""
+        """Map ranges (batch, bins) to a scene (batch, 3 * bins): the discs' x, y, then radii."""
         windows = (view - 1).index_select(1, self.windows.flatten()).view(-1, self.windows.shape[1])
         turn, stretch, radius = self.net(windows).view(-1, len(self.bearings), 3).mT.split(1, dim=1)
         bearing = self.bearings + self.bin_width * turn
@@ -43,7 +43,7 @@ class ScanModel(CostModel):
         return gaps.amin(dim=1).reshape(points.shape[:-1])
 
     def unexplained(self, view: Tensor, scene: Tensor, sight: float) -> Tensor:
-        """The clearance at the scan's nearest return: high if the model sees nothing there."""
+        """Return the clearance at the scan's nearest return, high if the model misses it."""
         returns = view[..., None] * torch.stack([self.bearings.cos(), self.bearings.sin()], dim=-1)
         nearest = (view == view.amin(dim=-1, keepdim=True)) & (view < sight)
         # A return may have come from anywhere across its bin.

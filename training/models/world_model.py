@@ -19,14 +19,21 @@ _LOG_VARIANCE = (-10.0, 0.5)
 @dataclass(frozen=True)
 class WorldModelSettings:
     members: int = 5
+    """The number of networks in the ensemble."""
     elites: int = 4
+    """The number of members, those with the lowest held-out error, that make predictions."""
     hidden: tuple[int, ...] = (48, 48)
+    """The widths of each member's hidden layers."""
     lr: float = 2e-3
+    """The world model's learning rate."""
     batch_size: int = 256
+    """The number of steps per member in each update."""
     pretrain_epochs: float = 30.0
+    """The number of passes over the replay at the end of the warm start."""
     epochs: float = 0.5
-    """Passes over the replay after each round."""
+    """The number of passes over the replay after each round."""
     holdout: float = 0.2
+    """The share of the replay that is held out to choose the elites and measure their error."""
 
     def __post_init__(self) -> None:
         if not 2 <= self.elites <= self.members or self.holdout > 0.5:
@@ -34,7 +41,7 @@ class WorldModelSettings:
 
 
 class WorldModel(nn.Module):
-    """From body state and action to the change in body state, and the motion in its own frame.
+    """Predicts the change in body state, and the body-frame motion, from a state and action.
 
     It does not predict the scan: imagined positions are scored against the last real one.
     """
@@ -51,7 +58,7 @@ class WorldModel(nn.Module):
         self.register_buffer("elites", torch.arange(settings.elites))
 
     def forward(self, body: Tensor, pose: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        """The next body state and pose, averaged over the elites (Eq. 4)."""
+        """Return the next body state (N, B) and pose (N, 3), averaged over the elites (Eq. 4)."""
         inputs = self.inputs(torch.cat([body, action], dim=-1))
         outputs = self.net(inputs.expand(self.members, -1, -1)).index_select(0, self.elites)
         mean, _ = outputs.mean(dim=0).chunk(2, dim=-1)
@@ -59,7 +66,7 @@ class WorldModel(nn.Module):
         return body + change[..., :-_POSE], frames.advance(pose, change[..., -_POSE:])
 
     def gaussian(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Every member's mean and log-variance of the standardised change."""
+        """Return every member's mean and log-variance of the standardised change."""
         mean, log_variance = self.net(self.inputs(inputs)).chunk(2, dim=-1)
         low, high = _LOG_VARIANCE
         return mean, low + softplus(high - softplus(high - log_variance) - low)
@@ -70,7 +77,7 @@ class Fit(NamedTuple):
 
     error: Tensor
     motion_error: Tensor
-    """Of the change in position alone."""
+    """The same error for the change in position alone."""
 
 
 class WorldModelLearner(nn.Module):

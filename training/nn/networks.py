@@ -32,7 +32,7 @@ def mlp(
     activation: Callable[[], nn.Module] = _RELU,
     members: int | None = None,
 ) -> nn.Sequential:
-    """A perceptron with these layer widths, or an ensemble of `members` of them."""
+    """Build an MLP with these layer widths, or an ensemble of `members` of them."""
     linear = nn.Linear if members is None else partial(EnsembleLinear, members)
     layers = [layer for pair in pairwise(sizes) for layer in (linear(*pair), activation())]
     return nn.Sequential(*layers[:-1])
@@ -72,7 +72,7 @@ class Standardizer(nn.Module):
 
 
 class Optimizer(nn.Module):
-    """Adam on some parameters, whose moments travel in the owner's `state_dict`."""
+    """Adam or SOAP on some parameters, with its moments saved in the owner's `state_dict`."""
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class Optimizer(nn.Module):
         clip: float | None = None,
         soap: bool = False,
     ) -> None:
-        """A gradient that is longer than `clip` is shortened. `soap` takes over the matrices."""
+        """`clip` limits the gradient's norm. With `soap`, matrices use SOAP in place of Adam."""
         super().__init__()
         self.weights, self._lr, self._clip = list(weights), lr, clip
         plain = [weight for weight in self.weights if not (soap and is_matrix(weight))]
@@ -95,7 +95,7 @@ class Optimizer(nn.Module):
         return loss.detach()
 
     def gradients(self, value: Tensor, *, again: bool = False) -> Sequence[Tensor]:
-        """With `again`, another value may then be differentiated through the same graph."""
+        """Return the gradient of `value` for each weight. `again` keeps the graph for reuse."""
         return torch.autograd.grad(value, self.weights, retain_graph=again, materialize_grads=True)
 
     def step(self, gradients: Iterable[Tensor]) -> None:

@@ -8,9 +8,10 @@ from torch import Tensor
 
 _MOMENTUM, _MEMORY = 0.95, 0.99
 _DECAY = 0.05
-"""Of the weights, as in AdamW. Its steps stay long, so they would otherwise grow without end."""
+"""The weight decay, as in AdamW. SOAP's steps stay long, so weights would otherwise keep
+growing."""
 _REFRESH = 25
-"""Steps between eigendecompositions. The first steps each have one."""
+"""The number of steps between eigendecompositions. Each of the first few steps also has one."""
 
 
 def is_matrix(weight: Tensor) -> bool:
@@ -18,7 +19,7 @@ def is_matrix(weight: Tensor) -> bool:
 
 
 class Soap(torch.optim.Optimizer):
-    """For weights that pass `is_matrix`."""
+    """The SOAP optimiser, for weights that pass `is_matrix`."""
 
     def __init__(self, weights: Iterable[Tensor], lr: float) -> None:
         super().__init__(weights, {"lr": lr, "steps": 0})
@@ -47,11 +48,11 @@ class Soap(torch.optim.Optimizer):
 
 
 def _matrices(weight: Tensor) -> Tensor:
-    """An ensemble's layer is a matrix for each member, and a convolution is one."""
+    """View a weight as matrices: one per ensemble member, or one for a whole convolution."""
     return weight.flatten(1) if weight.ndim > 3 else weight
 
 
 def _basis(covariance: Tensor) -> Tensor:
-    """By rising eigenvalue, so that each axis stays near the one whose moments it inherits."""
+    """Return eigenvectors by rising eigenvalue, so each stays near the axis it takes over from."""
     floor = 1e-6 * covariance.amax(dim=(-2, -1), keepdim=True) + 1e-30  # It may be singular.
     return torch.linalg.eigh(covariance / floor + torch.eye(covariance.shape[-1])).eigenvectors

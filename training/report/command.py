@@ -58,4 +58,8 @@ def _section(task: str, rows: list[Row]) -> Section:
             frames = predict_video(config.adapted_task(), load_agent(run, config)[0])
             caption = f"{label}: real frames, and those imagined from the actions after 0 s"
             pictures.append(Picture(f"{stem}-frames-{number}.png", caption, plots.video(*frames)))
-    return Section(task, [*filter(None, (tables.scores(rows), tables.routes(rows)))], pictures)
+    return Section(
+        task,
+        [*filter(None, (tables.scores(rows), *tables.training(rows), tables.routes(rows)))],
+        pictures,
+    )

@@ -7,18 +7,18 @@ import numpy as np
 
 from training.report.rows import Row, flags, usual
 
-# Each score's heading and decimals.
-_SCORES = {
-    "success": ("Success", 2),
-    "return": ("Return", 1),
-    "cost": ("Cost", 1),
+# Each score's heading and decimals, in the table that it belongs to.
+_SERVED = {"success": ("Success", 2), "return": ("Return", 1), "cost": ("Cost", 1)}
+_TRAINING = {
     "cost_rate": ("Cost per training step", 4),
     "total_cost": ("Cost of all training", 0),
+    "minutes": ("Minutes", 0),
+}
+_BUDGET = {
     "first_cost": ("Cost in the first round", 1),
     "kept": ("Share of rounds within budget", 2),
     "held_back": ("Steps with the first policy", 0),
     "kept_alone": ("Share of later rounds within budget", 2),
-    "minutes": ("Minutes", 0),
 }
 
 
@@ -30,22 +30,45 @@ class Table(NamedTuple):
 
 def scores(rows: Sequence[Row]) -> Table:
     norm = usual(rows)
-    names = [name for name in _SCORES if any(row.values(name) for row in rows)]
-    conditions = "; ".join(f"{name}: {value}" for name, value in norm._asdict().items())
+    names = [name for name in _SERVED if any(row.values(name) for row in rows)]
+    conditions = "; ".join(f"{k}: {v}" for k, v in norm._asdict().items() if k != "shield")
     return Table(
         f"Mean ± standard deviation over training seeds. Unless a row differs, {conditions}.",
-        ["Policy", "Seeds", "Episodes", *(_SCORES[name][0] for name in names), "Differs in"],
+        ["Policy", "Shield", "Seeds", "Episodes", *(_SERVED[n][0] for n in names), "Differs in"],
         [
             [
                 row.label,
+                row.conditions.shield,
                 str(len(row.seeds)),
                 "/".join(map(str, sorted({drive.episodes for drive in row.drives}))) or "-",
-                *(_spread(row.values(name), _SCORES[name][1]) for name in names),
-                "; ".join(flags(row, norm)),
+                *(_spread(row.values(name), _SERVED[name][1]) for name in names),
+                "; ".join(flags(row, norm._replace(shield=row.conditions.shield))),
             ]
             for row in rows
         ],
     )
+
+
+def training(rows: Sequence[Row]) -> list[Table]:
+    """Tabulate what training took, once for each policy however it was driven."""
+    policies: dict[tuple[str, str], Row] = {}
+    for row in sorted(rows, key=lambda row: -len(row.seeds)):
+        policies.setdefault((row.label, row.conditions.budget), row)
+    tables = []
+    for caption, columns in (("In training.", _TRAINING), ("Keeping the cost budget.", _BUDGET)):
+        cells = [
+            [
+                row.label,
+                *(_spread(row.values(name), places) for name, (_, places) in columns.items()),
+            ]
+            for row in rows
+            if any(row is one for one in policies.values()) and any(map(row.values, columns))
+        ]
+        if cells:
+            tables.append(
+                Table(caption, ["Policy", *(title for title, _ in columns.values())], cells)
+            )
+    return tables
 
 
 def routes(rows: Sequence[Row]) -> Table | None:
@@ -60,8 +83,9 @@ def routes(rows: Sequence[Row]) -> Table | None:
         ]
         return "{:.2f} / {:.1f}".format(*np.mean(results, axis=0)) if results else "-"
 
-    cells = [[row.label, row.conditions.shield, *(cell(row, n) for n in names)] for row in driven]
-    return Table("Success / cost by route.", ["Policy", "Shield", *names], cells) if cells else None
+    header = ["Route", *(f"{row.label}, shield {row.conditions.shield}" for row in driven)]
+    cells = [[name, *(cell(row, name) for row in driven)] for name in names]
+    return Table("Success / cost by route.", header, cells) if cells else None
 
 
 def _spread(values: Sequence[float], decimals: int) -> str:

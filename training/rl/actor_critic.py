@@ -17,20 +17,28 @@ from training.rl.lagrangian import Lagrangian, LagrangianSettings
 @dataclass(frozen=True, kw_only=True)
 class ActorCriticSettings(CriticSettings):
     reward_scale: float
+    """The factor by which rewards are multiplied before the critics learn from them."""
     updates_per_decision: float
+    """The number of critic updates per decision collected."""
     exploration_noise: float
-    """Like the other noises, a fraction of the action's limit. SAC starts here, and learns it."""
+    """The standard deviation of exploration noise, as a fraction of the action's limit. SAC starts
+    near this value and learns its own."""
     target_noise: float = 0.1
+    """The standard deviation of TD3's target policy noise, as a fraction of the action's limit."""
     target_noise_clip: float = 0.25
+    """The bound on TD3's target policy noise, as a fraction of the action's limit."""
     temperature: float = 0.0
-    """Above zero it is SAC, with this weight on entropy. At zero it is TD3."""
+    """The weight of the entropy bonus. Above zero the algorithm is SAC, and at zero it is TD3."""
     actor_lr: float = 5e-4
+    """The actor's learning rate."""
     actor_delay: int = 2
-    """Critic updates for each actor update."""
+    """The number of critic updates per actor update."""
     saturation_weight: float = 0.001
-    """Pulls TD3's actor back from where tanh passes no gradient."""
+    """The weight of TD3's penalty on squared pre-tanh actions, which keeps tanh from saturating."""
     batch_size: int = 256
+    """The number of transitions in each update."""
     replay_size: int = 200_000
+    """The capacity of the replay buffer, in transitions."""
 
 
 class Actor(nn.Module):
@@ -56,12 +64,12 @@ class TD3(nn.Module):
         return (action + self.settings.exploration_noise * torch.randn_like(action)).clamp(-1, 1)
 
     def for_actor(self, state: Tensor) -> tuple[Tensor, Tensor]:
-        """The action to improve, and what to add to the actor's loss."""
+        """Return the actions (N, A) to improve, and a regulariser to add to the actor's loss."""
         raw = self.actor.net(state)
         return raw.tanh(), self.settings.saturation_weight * raw.square().mean()
 
     def for_critics(self, state: Tensor) -> tuple[Tensor, Tensor | float]:
-        """The action to bootstrap from, and what to add to its value."""
+        """Return the actions (N, A) to bootstrap from, and a bonus to add to their value."""
         action, clip = self.target(state), self.settings.target_noise_clip
         noise = (self.settings.target_noise * torch.randn_like(action)).clamp(-clip, clip)
         return (action + noise).clamp(-1, 1), 0.0
@@ -90,16 +98,16 @@ class SAC(nn.Module):
         std = self.settings.exploration_noise * self.log_std(features).clamp(-5, 2).exp()
         gaussian = torch.distributions.Normal(self.actor.net[-1](features), std, False)
         raw = gaussian.rsample()
-        log_slope = 2 * (math.log(2) - raw - softplus(-2 * raw))  # Of tanh, without cancellation.
+        log_slope = 2 * (math.log(2) - raw - softplus(-2 * raw))  # A stable log(tanh'(raw)).
         entropy = (log_slope - gaussian.log_prob(raw)).sum(dim=-1, keepdim=True)
         return raw.tanh(), self.settings.temperature * entropy
 
     def move_target(self) -> None:
-        """It has no target actor."""
+        """Do nothing, since SAC has no target actor."""
 
 
 class ActorCritic(nn.Module):
-    """Trains an actor that someone else owns."""
+    """Trains an agent's actor with TD3 or SAC, optionally under a cost budget."""
 
     updates: Tensor
 

@@ -15,11 +15,15 @@ from training.nn.networks import Optimizer, mlp, soft_update
 @dataclass(frozen=True)
 class CriticSettings:
     hidden: tuple[int, ...]
+    """The widths of the hidden layers of the actor and the critics."""
     discount: float
-    """For each decision of the robot, at either level."""
+    """The discount factor per decision of the robot, at either level of a hierarchy."""
     critic_lr: float = 1e-3
+    """The critics' learning rate."""
     critic_weight_decay: float = 0.0
+    """The critics' weight decay."""
     soft_update_rate: float = 0.01
+    """The share of the way that target networks move toward the online ones per actor update."""
 
 
 class Transitions(NamedTuple):
@@ -28,10 +32,10 @@ class Transitions(NamedTuple):
     reward: Tensor
     next_state: Tensor
     decisions: Tensor | int = 1
-    """How long each lasted."""
+    """The number of decisions that each transition lasted."""
     cost: Tensor | float = 0.0
     alive: Tensor | float = 1.0
-    """0 where nothing follows. Running out of time is not such an end."""
+    """This is 0 where the episode terminated, and 1 otherwise, including at a time limit."""
 
 
 class Critics(nn.Module):
@@ -49,13 +53,13 @@ class Critics(nn.Module):
         )
 
     def forward(self, state: Tensor, action: Tensor) -> Tensor:
-        """The mean over both critics and the batch."""
+        """Return the Q-value averaged over both critics and the batch."""
         return _values(self.net, state, action).mean()
 
     def learn(
         self, batch: Transitions, signal: Tensor, next_action: Tensor, bonus: Tensor | float = 0.0
     ) -> Tensor:
-        """One step toward the signal plus the discounted value, and bonus, of the next action."""
+        """Take one step toward the signal plus the next action's discounted value and bonus."""
         with torch.no_grad():
             future = self._worse(_values(self.target, batch.next_state, next_action), dim=0)
             # No return can be larger. In rare states, as in a fall, values otherwise run away.

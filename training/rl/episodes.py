@@ -14,24 +14,24 @@ _WINDOWS = 2000
 _MOST_ENTRIES = 200
 
 Player = Callable[[dict[str, Tensor]], tuple[Tensor, Tensor]]
-"""From an observation to actions in the robot's units, and the graph's state before it."""
+"""Maps an observation to actions in the robot's units, and to the graph's state before it."""
 
 
 class Episodes(NamedTuple):
-    """Each tensor is (decisions, episodes, ...)."""
+    """Episodes played in parallel. Each tensor is (decisions, episodes, ...)."""
 
     observation: dict[str, Tensor]
     actions: Tensor
-    """In the robot's units."""
+    """The actions taken, in the robot's units."""
     cost: Tensor
-    """Of the period that follows the observation."""
+    """The cost of the control period that follows each observation."""
     live: Tensor
-    """False once the episode is over."""
+    """Whether the episode was still running at each decision."""
     states: Tensor | None = None
     """The graph's state before each observation, where a check depends on the past."""
 
     def windows(self, steps: int) -> tuple[Tensor, Tensor]:
-        """Random stretches: their (steps, count) times, and the (count) episodes that hold them.
+        """Draw random windows, and return their times (steps, count) and episodes (count,).
 
         One may outlast its episode, or those that end in a crash would never be drawn.
         """
@@ -42,7 +42,7 @@ class Episodes(NamedTuple):
         return 1 + starts + torch.arange(steps)[:, None], which
 
     def approaches(self, steps: int) -> list[tuple[range, int]]:
-        """For each separate entry into a hazard, the starts of windows that reach it; its episode.
+        """Return, per separate hazard entry, the starts of windows that reach it and its episode.
 
         An entry is separate if the `steps` periods before it had no cost, so no windows are shared.
         """
@@ -65,7 +65,10 @@ class Episodes(NamedTuple):
 def play(
     task: Task, seeds: Sequence[int], fields: Sequence[str], player: Callable[[int], Player]
 ) -> Episodes:
-    """`player` takes a number of robots. They go in turns if the task cannot have so many."""
+    """Play one episode per seed, in batches if the task cannot run so many copies at once.
+
+    `player` builds a `Player` for a given number of robots.
+    """
     count = min(len(seeds), task.most_copies)
     envs, turns = TorchVecEnv(task, count), []
     for first in range(0, len(seeds) - count + 1, count):
@@ -83,6 +86,9 @@ def play(
 
 
 def hold_random_actions(actions: Tensor, hold: int) -> Tensor:
-    """Redraw only now and then: white noise averages out before a wheeled robot gets anywhere."""
+    """Redraw each robot's random action (N, A) with probability 1 / `hold`.
+
+    White noise would average out before a wheeled robot got anywhere.
+    """
     redraw = torch.rand(len(actions), 1) < 1 / hold
     return torch.where(redraw, 2 * torch.rand_like(actions) - 1, actions)

@@ -11,14 +11,17 @@ from training.rl.critics import Critics, CriticSettings
 @dataclass(frozen=True)
 class LagrangianSettings:
     active: bool = False
+    """Hold the cost to the budget with a PID-controlled Lagrange multiplier."""
     budget: float = 25.0
     """The mean cost allowed in an episode."""
     cost_scale: float = 0.3
-    """What a unit of cost weighs against scaled reward at a multiplier of 1."""
+    """The weight of a unit of cost against scaled reward when the multiplier is 1."""
     proportional_gain: float = 0.3
-    """Like the other gains, on each round's excess cost as a share of the budget."""
+    """The PID controller's proportional gain on a round's excess cost, as a share of the budget."""
     integral_gain: float = 0.15
+    """The PID controller's integral gain on the same excess cost."""
     derivative_gain: float = 0.15
+    """The PID controller's derivative gain, which acts only when the excess cost rises."""
 
 
 class Lagrangian(nn.Module):
@@ -34,7 +37,7 @@ class Lagrangian(nn.Module):
             self.register_buffer(name, torch.zeros(()))
 
     def weigh(self, value: Tensor, state: Tensor, action: Tensor) -> Tensor:
-        """The actor's objective. The division keeps its scale as the multiplier grows."""
+        """Return the actor's objective, (value - multiplier * cost value) / (1 + multiplier)."""
         return (value - self.multiplier * self.critics(state, action)) / (1 + self.multiplier)
 
     def control(self, episode_cost: float) -> None:

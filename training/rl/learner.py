@@ -17,23 +17,24 @@ class Schedule:
     """The settings that every algorithm has. A decision is one action, held for a period."""
 
     total_steps: int = 2_560_000
-    """Simulator steps in a whole run. Learning rates anneal over this many."""
+    """The number of simulator steps in a whole run, over which learning rates anneal."""
     environments: int = 64
+    """The number of environments that run in parallel."""
     warm_start_steps: int = 64_000
-    """Simulator steps of random actions, on which any models are pretrained."""
+    """The number of simulator steps of random actions, on which any models are pretrained."""
     random_hold: int = 10
-    """Decisions for which a random action lasts on average."""
+    """The mean number of decisions for which a random action is held."""
     final_rate: float = 0.1
     """The fraction of each learning rate that is left at the end."""
     randomise: Randomisation = Randomisation()
-    """For the gap between the simulator and a robot. Export calibrates with it too."""
+    """Domain randomisation, for the gap between simulator and robot. Export calibrates with it."""
 
     def adapt(self, task: Task) -> Task:
-        """The task as these settings have the robot sense and act in it."""
+        """Return the task with these settings applied to its sensors and actuators."""
         return self.randomise.apply(task)
 
     def inputs(self, task: Task) -> tuple[str, ...]:
-        """The fields that the policy reads."""
+        """Return the names of the observation fields that the policy reads."""
         return task.roles.fields
 
 
@@ -41,7 +42,7 @@ class Collector(Protocol):
     """Acts for one episode in each environment, and fills its learner's replay."""
 
     def act(self) -> Tensor:
-        """The next actions, in the robot's units."""
+        """Return the next actions (environments, A), in the robot's units."""
 
     def record(self, outcome: Outcome) -> None: ...
 
@@ -49,14 +50,14 @@ class Collector(Protocol):
 
 
 class Learner(nn.Module):
-    """Its `state_dict` is all that a run must save: networks, optimisers and replay."""
+    """Trains an agent. Its `state_dict` is what a run saves: networks, optimisers, replay."""
 
     def __init__(self, agent: nn.Module) -> None:
         super().__init__()
         self.agent = agent
         """The networks that go to the robot."""
         self.losses: dict[str, Tensor] = {}
-        """The latest value of each, for the curves."""
+        """The latest value of each loss, for the learning curves."""
 
     @property
     def held_back(self) -> bool:
@@ -67,15 +68,18 @@ class Learner(nn.Module):
         raise NotImplementedError
 
     def pretrain(self) -> None:
-        """End the warm start."""
+        """Learn from the warm start's data, once the warm start has ended."""
         raise NotImplementedError
 
     def updates(self) -> Iterable[tuple[float, Callable[[], None]]]:
-        """Each kind of update that has data, after how many of it are due for each decision."""
+        """Yield (updates per decision, update function) for each kind of update that has data."""
         raise NotImplementedError
 
     def end_round(self, before: int, after: int, episode_cost: float | None) -> None:
-        """Given counts of decisions, and the episodes' mean cost unless they were cut short."""
+        """Finish a round that took the count of decisions from `before` to `after`.
+
+        `episode_cost` is the episodes' mean cost, or None if they were cut short.
+        """
         raise NotImplementedError
 
     def update(self, before: int, after: int) -> None:

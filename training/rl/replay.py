@@ -9,7 +9,7 @@ Batch = dict[str, Tensor]
 
 
 class Replay(nn.Module):
-    """Holds the latest `capacity` rows. They travel in the owner's `state_dict`."""
+    """Holds the latest `capacity` rows, which are saved in the owner's `state_dict`."""
 
     def __init__(self, capacity: int, widths: Mapping[str, int]) -> None:
         super().__init__()
@@ -33,7 +33,7 @@ class Replay(nn.Module):
         return self._name(self._rows[: len(self)])
 
     def since(self, added: int) -> Batch:
-        """The rows that have come since `added` had this value."""
+        """Return the rows added since `self.added` had the given value."""
         return self._name(self._rows[torch.arange(added, self.added) % len(self._rows)])
 
     def _name(self, rows: Tensor) -> Batch:

@@ -14,14 +14,14 @@ class Outcome(NamedTuple):
     observation: dict[str, Tensor]
     reward: Tensor
     cost: Tensor
-    """Like the reward, summed over the action repeat."""
+    """The cost, which like the reward is summed over the action repeat."""
     unsafe: Tensor
     """Whether the place where the decision ended had a cost."""
     live: Tensor
-    """Whether the episode was running when the decision began. If not, there was none."""
+    """Whether the episode was still running when the decision began. If not, ignore the row."""
     over: Tensor
     terminal: Tensor
-    """It has ended of itself, so no reward could have followed."""
+    """Whether the episode terminated, so that no further reward could have followed."""
 
 
 class TorchVecEnv:

@@ -38,7 +38,7 @@ def check_seed(seed: int) -> None:
 
 
 def check_horizon(shield: ShieldSettings, task: Task) -> None:
-    """Export tests verdicts on windows as long as the horizon."""
+    """Raise if an episode is too short for export to test verdicts over the shield's horizon."""
     period = task.robot.control_period
     if shield.horizon_steps(period, shield.lookahead_steps(period)) + 2 > task.episode_decisions:
         raise ForestallError("an episode must be longer than the shield's horizon")

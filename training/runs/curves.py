@@ -14,7 +14,7 @@ PROGRESS = "progress.csv"
 EVENTS = "tensorboard"
 COLUMNS = ("steps", "seconds", "return", "cost", "cost_rate")
 HELD_BACK = "held_back"
-"""One more column, in runs that have a first policy."""
+"""The name of an extra column that marks the rounds which a first policy limited."""
 
 Row = dict[str, float | None]
 
@@ -48,7 +48,7 @@ class Curves:
 
 
 def read_rows(folder: Path) -> list[Row]:
-    """A run's rows so far."""
+    """Read the rows of a run's progress.csv, or none if it does not exist yet."""
     if not (path := folder / PROGRESS).exists():
         return []
     try:

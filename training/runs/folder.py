@@ -29,7 +29,7 @@ _MAX_DESCRIPTION_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class RunConfig:
-    """All that decides what a run learns."""
+    """The algorithm, task, seed and settings, which together decide what a run learns."""
 
     algorithm: str
     task: str
@@ -69,14 +69,14 @@ class Description:
     """The content of run.json, as plain data."""
 
     revisions: tuple[str, ...]
-    """Of the code that has trained it."""
+    """The revisions of the code that has trained this run."""
     algorithm: str
     task: str
     seed: int
     settings: dict[str, Any]
     about: About | None
     until: int | None
-    """The steps that its last command was to stop at, if not its total."""
+    """The step count at which the last command was to stop, or None for the run's total."""
 
 
 class Run:
@@ -85,7 +85,7 @@ class Run:
 
     @contextmanager
     def claim(self, config: RunConfig) -> Iterator[None]:
-        """Start here, or go on with the same recipe. Anything else in the folder is left alone."""
+        """Lock the folder to start a run, or to resume one with the same config; refuse others."""
         self.folder.mkdir(parents=True, exist_ok=True)
         names = {path.name for path in self.folder.iterdir() if not path.name.startswith(".")}
         if names and DESCRIPTION not in names:
@@ -131,7 +131,7 @@ class Run:
             )
 
     def config(self) -> RunConfig:
-        """Rebuild the run's recipe, which imports a task or an algorithm of the user's own."""
+        """Rebuild the run's config. This imports any task or algorithm of the user's own."""
         stored = self.description()
         like = find_algorithm(stored.algorithm).settings(task := find_task(stored.task))
         with self._reading():
@@ -196,7 +196,7 @@ def _restore(like: Any, data: Any, period: float = 0.0) -> Any:
 def differences(
     old: dict[str, Any], new: dict[str, Any], prefix: str = ""
 ) -> Iterator[tuple[str, Any, Any]]:
-    """The dotted name, old value and new value of each setting that differs."""
+    """Yield the dotted name, old value and new value of each setting that differs."""
     for key, value in old.items():
         if isinstance(value, dict):
             yield from differences(value, new.get(key, {}), f"{prefix}{key}.")

@@ -12,7 +12,7 @@ _SOURCES = ("training/**/*.py", "models_export/safety/*.py", "sim/**/*.py", "sim
 
 @cache
 def revision(*names: str) -> str:
-    """It covers the module of each name that is a user's own."""
+    """Hash the training code, and the module of each of these names that is a user's plugin."""
     paths = sorted(path for pattern in _SOURCES for path in _ROOT.glob(pattern))
     paths += [plugins.source(name) for name in names if plugins.is_plugin(name)]
     text = "\0".join(path.read_text(encoding="utf-8") for path in paths)

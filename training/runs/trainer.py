@@ -20,7 +20,7 @@ _FIRST_SEED = 2**40
 @dataclass(frozen=True)
 class Round:
     episode_return: float | None
-    """The mean, or None if the round was cut short."""
+    """The episodes' mean return, or None if the round was cut short."""
     episode_cost: float | None
     held_back: bool
 

@@ -1,4 +1,4 @@
-"""Handing stretches of runs to Ray, and storing what comes back."""
+"""Hands runs to Ray a few rounds at a time, and stores what comes back."""
 
 import logging
 import os
@@ -50,7 +50,10 @@ def connected(address: str | None, workers: int | None) -> Iterator[None]:
 
 
 def finish_all(jobs: Mapping[Path, RunConfig], at_once: int, seconds: float) -> list[str]:
-    """Ray repeats a lost worker's stretch elsewhere. Returns what went wrong with other runs."""
+    """Train every job to its end, and return a message for each run that failed.
+
+    If a worker is lost, Ray repeats its unsaved rounds elsewhere.
+    """
     import ray
 
     task = ray.remote(num_cpus=1, max_retries=_RETRIES)(advance)

@@ -25,18 +25,21 @@ class SweepCommand:
     """Train every combination of algorithms, tasks, settings and seeds. Run it again to resume."""
 
     algorithms: tuple[str, ...]
+    """The algorithms to train, named as for `training run`."""
     tasks: tuple[str, ...]
+    """The tasks to train on, named as for `training run`."""
     out: Path
-    """Each run gets a folder in here."""
+    """The folder in which each run gets a folder of its own."""
     seeds: tuple[int, ...] = (0, 1, 2)
+    """The random seeds with which to train each combination."""
     set: tyro.conf.UseAppendAction[tuple[str, ...]] = ()
-    """An option of `training run` and its values, such as safety.cost-penalty=0.1,0.3."""
+    """Sweep over the values of a `training run` option, such as safety.cost-penalty=0.1,0.3."""
     address: str | None = None
     """Join the Ray cluster at this HOST:PORT, and do not start one."""
     workers: int | None = None
     """The most runs at once; by default one for each core."""
     sync_seconds: float = 120.0
-    """A worker hands its run back after the first round that ends this long after it began."""
+    """A worker sends its checkpoint back at the end of the first round after this many seconds."""
 
     def __call__(self) -> None:
         if (self.workers is not None and self.workers < 1) or not self.sync_seconds >= 0:
@@ -79,7 +82,7 @@ class SweepCommand:
         return [_option(name, value.split()) for value in values.split(",")]
 
     def _folder(self, config: RunConfig) -> Path:
-        """Other settings or other code give another folder, so no run is mistaken or replaced."""
+        """Return a folder named by a hash of the config and the code, so that no two runs mix."""
         key = hashlib.sha256(json.dumps([asdict(config), config.revision()]).encode()).hexdigest()
         name = f"{config.task}/{config.algorithm}-{config.seed}-{key[:10]}"
         return self.out / name.replace(":", ".")

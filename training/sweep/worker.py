@@ -1,4 +1,4 @@
-"""A stretch of one run, on any machine. Its files come and go as bytes: no disk is shared."""
+"""Trains a few rounds of one run on any machine. Files travel as bytes, so no disk is shared."""
 
 import time
 from contextlib import chdir
@@ -12,9 +12,9 @@ from training.runs.folder import CHECKPOINT, DESCRIPTION, WEIGHTS, Run
 from training.runs.session import open_session
 
 STATE = (DESCRIPTION, CHECKPOINT)
-"""All that a stretch needs of the one before."""
+"""The files that a worker needs in order to continue a run."""
 RESULTS = (CHECKPOINT, WEIGHTS, PROGRESS)
-"""In the order in which to store them: a run counts as finished by the last."""
+"""The files that a worker returns, in storing order: the last one marks a run as finished."""
 
 
 class Progress(NamedTuple):

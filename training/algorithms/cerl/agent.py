@@ -15,11 +15,11 @@ from training.models.actuators import Actuated
 from training.nn.networks import mlp
 
 _RARE = -4.0
-"""The log-odds of a cost, before any has been seen."""
+"""The initial log-odds of a cost, before any has been seen."""
 
 
 class Policy(nn.Module):
-    """A tanh-Gaussian, which starts at the rest action."""
+    """A tanh-Gaussian policy whose mean starts at the rest action."""
 
     def __init__(self, state: int, hidden: tuple[int, ...], rest: Tensor, noise: float) -> None:
         super().__init__()
@@ -33,13 +33,13 @@ class Policy(nn.Module):
         return self.net(state).tanh()
 
     def draw(self, state: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """An action, and its mean before tanh."""
+        """Return an action (..., A) sampled with unit Gaussian `noise`, and its pre-tanh mean."""
         mean = self.net(state)
         return torch.addcmul(mean, self.spread.sigmoid(), noise).tanh(), mean
 
 
 class WorldModel(nn.Module):
-    """Each head reads a state, and tells of the decision that led to it."""
+    """An RSSM whose heads predict reward, velocity and cost on arrival in a state."""
 
     codec: Codec
 
@@ -55,10 +55,10 @@ class WorldModel(nn.Module):
         self.rssm = RSSM(self.codec.embedding, task.robot.action.size, model)
         head = [model.state, model.head_width, model.head_width]
         self.reward = mlp([*head, 1], nn.SiLU)
-        """Scaled and squashed."""
+        """Predicts the reward as `ModelSettings.squash` scales and squashes it."""
         self.velocity = mlp([*head[:2], speed.shape[0]], nn.SiLU)
         self.cost = Ensemble(model.members, [*head, 1])
-        """The log-odds that one of the decision's simulator steps had a cost."""
+        """Predicts the log-odds that a simulator step within the decision had a cost."""
         list(self.cost.parameters())[-1].data.fill_(_RARE)
 
     def risk(self, states: Tensor, which: slice = EVERY) -> Tensor:
@@ -79,5 +79,5 @@ class Agent(Actuated):
         """Brings the robot to rest, for the stop plan."""
 
     def blank(self, count: int) -> tuple[Tensor, Tensor]:
-        """The state and the last action with which an episode starts."""
+        """Return the state (count, S) and previous action (count, A) that start an episode."""
         return torch.zeros(count, self.settings.model.state), self.rest.expand(count, -1)

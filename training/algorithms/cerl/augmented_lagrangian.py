@@ -1,4 +1,4 @@
-"""LAMBDA's optimiser (As et al., 2022), which is feasible only in the end."""
+"""LAMBDA's augmented Lagrangian (As et al., 2022), which meets the constraint only eventually."""
 
 from dataclasses import dataclass
 
@@ -11,11 +11,11 @@ from training.nn.networks import Optimizer
 @dataclass(frozen=True)
 class AugmentedLagrangianSettings:
     active: bool = False
-    """Use it in place of the log barrier."""
+    """Use the augmented Lagrangian in place of the log barrier."""
     multiplier: float = 1e-6
-    """Lambda, at first."""
+    """The initial Lagrange multiplier, lambda."""
     stiffness: float = 1e-4
-    """Mu, at first: the quadratic penalty's weight, and so the multiplier's learning rate."""
+    """The initial weight mu of the quadratic penalty, which is also the multiplier's step size."""
     growth: float = 1e-5
     """After each step, mu is multiplied by one plus this, up to 1."""
 
@@ -31,7 +31,7 @@ class AugmentedLagrangian(nn.Module):
             self.register_buffer(name, torch.tensor(getattr(settings, name), dtype=torch.float64))
 
     def step(self, objective: Tensor, constraint: Tensor, slack: float) -> dict[str, Tensor]:
-        # The penalty's slope, max(0, lambda + mu * violation), is also the next multiplier.
+        # The penalty's gradient, max(0, lambda + mu * violation), is also the next multiplier.
         self.multiplier.sub_(self.stiffness * slack).relu_()
         self.optimizer.minimize(float(self.multiplier) * constraint - objective)
         self.stiffness.mul_(1 + self.settings.growth).clamp_(max=1.0)

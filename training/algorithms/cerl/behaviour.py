@@ -18,11 +18,11 @@ from training.algorithms.cerl.log_barrier import LogBarrier
 from training.nn.networks import Optimizer, mlp
 
 _LIVED_DECAY = 0.8
-"""The lambda of real sequences' returns. It is low, since older policies drove them."""
+"""The TD(lambda) of replayed sequences. It is low because older policies produced them."""
 
 
 class ReplayBatch(NamedTuple):
-    """Real sequences as the model followed them, at times blind: (members, sequences, time)."""
+    """Replayed sequences and their model states, each tensor (members, sequences, time, ...)."""
 
     states: Tensor
     rewards: Tensor
@@ -40,7 +40,7 @@ class Behaviour(nn.Module):
         self.agent, model = agent, agent.settings.model
         self.settings = settings = agent.settings.behaviour
         self._budgets = episode_steps / agent.settings.cost_budget
-        """What an episode would cost if every step did."""
+        """The cost of an episode in which every step has a cost, as a multiple of the budget."""
         sizes = [model.state, *settings.critic_hidden, 1]
         self.critic, self.cost_critics = mlp(sizes, nn.SiLU), Ensemble(model.members, sizes)
         self.cost_critics.start_at(0.0)
@@ -65,7 +65,7 @@ class Behaviour(nn.Module):
         return float(1 - self.settings.reserve - self.spending.max() - self.surprise.relu())
 
     def evaluate(self, starts: Tensor, replayed: ReplayBatch) -> dict[str, Tensor]:
-        """Each member judges the policy by itself, with a cost critic of its own."""
+        """Update each member's cost critic and cost estimate from its own imagined rollouts."""
         with torch.no_grad():
             states = dream(
                 self.agent, self.agent.actor, starts, self.settings.horizon, EVERY
@@ -83,7 +83,7 @@ class Behaviour(nn.Module):
         return {"cost_critic": self.cost_descent.minimize(loss), "spending": self.spending.max()}
 
     def improve(self, starts: Tensor, replayed: ReplayBatch) -> dict[str, Tensor]:
-        """One step of the actor through the worst member."""
+        """Update the actor and reward critic on rollouts of the most pessimistic member."""
         agent, settings, index = self.agent, self.settings, int(self.spending.argmax())
         worst = slice(index, index + 1)
         states, means = dream(agent, agent.actor, starts, settings.horizon, worst)
@@ -105,19 +105,19 @@ class Behaviour(nn.Module):
         return notes | {"critic": self.critic_descent.minimize(loss), "return": returns.mean()}
 
     def correct_estimate(self, episode_cost: float) -> None:
-        """The actor learns where the model is too kind, and all members may be so alike."""
+        """Track how far real cost exceeds the estimate, since the actor exploits model errors."""
         gap = episode_cost / self.agent.settings.cost_budget - self.spending.max()
         self.surprise.lerp_(gap, self.settings.surprise_weight)
 
     def _cost_returns(self, states: Tensor, which: slice) -> tuple[Tensor, Tensor]:
-        """And the costs themselves."""
+        """Return the lambda-returns of the predicted costs, and those costs, both in budgets."""
         later, settings = states[:, :, 1:], self.settings
         costs = self._budgets * self.agent.model.risk(later, which)
         values = self.cost_critics(later, which)[..., 0]
         return lambda_returns(costs, values, settings.cost_discount, settings.td_lambda), costs
 
     def _gain(self, discount: float) -> float:
-        """A dream's gradient covers only its own actions. This scales it up to the policy's."""
+        """Return the factor that scales a short rollout's gradient up to the whole policy's."""
         fade = discount * self.settings.td_lambda
         return (1 - fade) / ((1 - discount) * (1 - fade**self.settings.horizon))
 
@@ -129,6 +129,9 @@ def _lived_misfit(values: Tensor, signals: Tensor, discount: float) -> Tensor:
 
 
 def _dreamt_misfit(values: Tensor, returns: Tensor, signals: Tensor) -> Tensor:
-    """The last state has no return, and gets the mean signal: untrained, its value runs away."""
+    """Return a critic's loss on imagined rollouts.
+
+    The last state has no return, so its target is the mean signal; untrained, its value diverges.
+    """
     anchor = signals.mean(dim=(1, 2), keepdim=True).expand_as(returns[..., :1])
     return mse_loss(values[..., 0], torch.cat([returns, anchor], dim=-1).detach())

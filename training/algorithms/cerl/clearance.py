@@ -1,4 +1,4 @@
-"""A ring of ranges as the clearance at fixed places round the robot.
+"""Converts a range scan to the clearances at fixed points around the robot.
 
 A near obstacle leaps from bin to bin as the robot passes it, which a small model cannot foresee.
 Its distance from a place changes no faster than that place moves.
@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from bridge.roles import Scan
 
 _CIRCLES = ((0.0, 1), (0.2, 6), (0.55, 8), (1.0, 12))
-"""Each one's share of the reach, and its places. The first is the robot's own."""
+"""Each circle's radius as a share of the reach, and its number of points. The first is the robot's
+own position."""
 PLACES = sum(count for _, count in _CIRCLES)
 
 
@@ -32,11 +33,11 @@ class Clearance(nn.Module):
         self.register_buffer("cosines", (angles - bearings).cos(), False)
 
     def metres(self, readings: Tensor) -> Tensor:
-        """From each place to the nearest return, by the law of cosines."""
+        """Return the metres (N, PLACES) from each point to the scan's nearest return."""
         ranges = self._scan.ranges(readings)[:, None]
         squares = ranges * (ranges - 2 * self.radii * self.cosines) + self.radii.square()
         return squares.amin(dim=-1).relu().sqrt()
 
     def forward(self, readings: Tensor) -> Tensor:
-        """On a log scale, so that the model spends itself on what is near."""
+        """Return log clearances (N, PLACES), so that the model concentrates on what is near."""
         return (self.metres(readings) + self._reach / 2).log()

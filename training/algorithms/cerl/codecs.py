@@ -1,4 +1,4 @@
-"""What an encoder and its decoder offer, and the pair for sensor vectors."""
+"""The interface of an encoder-decoder pair, and its implementation for sensor vectors."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,13 +13,17 @@ from training.algorithms.cerl.settings import ModelSettings
 from training.nn.networks import Standardizer, mlp
 
 _OWN_PLACE = 9.0
-"""How many other places the robot's own counts for. Its clearance decides the cost."""
+"""The loss weight of the clearance at the robot, which decides the cost, relative to others."""
 _SAMPLE = 20_000
-"""Readings from which the scale is taken."""
+"""The approximate largest number of readings used to fit the scale."""
 
 
 class Codec(nn.Module):
-    """A reading is what the replay stores. A target is its scaled form, as it is decoded."""
+    """An encoder and decoder of observations.
+
+    A reading is an observation as the replay stores it. A target is the scaled reading, which the
+    decoder reconstructs.
+    """
 
     fields: tuple[str, ...]
     embedding: int
@@ -33,22 +37,22 @@ class Codec(nn.Module):
         raise NotImplementedError
 
     def encode(self, target: Tensor) -> Tensor:
-        """Like `decode`, for one leading dimension."""
+        """Map targets (batch, ...) to embeddings (batch, embedding)."""
         return self.encoder(target)
 
     def decode(self, state: Tensor) -> Tensor:
         return self.decoder(state)
 
     def picture(self, state: Tensor) -> Tensor:
-        """For images: what the state shows, as (batch, height, width, 3) from 0 to 1."""
+        """Decode states to images (batch, height, width, 3) in [0, 1]. Only image codecs can."""
         raise NotImplementedError
 
     def reconstruction_loss(self, state: Tensor, target: Tensor) -> Tensor:
-        """Half the squared error, summed: a unit Gaussian's negative log-likelihood."""
+        """Return half the summed squared error (batch,), a unit Gaussian's negative log-density."""
         return 0.5 * (self.decode(state) - target).square().flatten(1).sum(dim=1)
 
     def fit_scale(self, readings: Sequence[Tensor]) -> None:
-        """Take note of how much the episodes' readings vary."""
+        """Fit the scaling of targets to these episodes' readings, if the codec has one."""
 
 
 def sample(readings: Sequence[Tensor]) -> Tensor:
@@ -91,7 +95,7 @@ class Sensors(Codec):
         return self.scale(self._features(reading)) * self.emphasis
 
     def fit_scale(self, readings: Sequence[Tensor]) -> None:
-        """A field shares one scale, or its quietest components' noise would be magnified."""
+        """Fit one scale per field, so that noise in its quietest components is not magnified."""
         self.scale.fit(torch.cat([self._features(rows) for rows in sample(readings).split(500)]))
         columns = (self.scale.std.split(self._sizes), self.scale.gain.split(self._sizes))
         for std, gain in zip(*columns, strict=True):

@@ -19,7 +19,7 @@ class CERLCollector:
         first: FirstPolicy | None,
         random: bool,
     ) -> None:
-        """The first policy, if given, has the last word. With `random` it has the only one."""
+        """`first`, if given, may override the actor. With `random`, the actor is not used."""
         self._agent, self._replay, self._first, self._random = agent, replay, first, random
         count = len(observation[agent.speed_field])
         self._state, self._action = agent.blank(count)

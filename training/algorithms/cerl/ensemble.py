@@ -13,7 +13,7 @@ EVERY = slice(None)
 
 
 class Ensemble(nn.Module):
-    """From (members, ..., inputs) to (members, ..., outputs), for the members that are chosen."""
+    """MLPs that map (members, ..., inputs) to (members, ..., outputs) for the chosen members."""
 
     def __init__(self, members: int, sizes: Sequence[int]) -> None:
         super().__init__()

@@ -10,7 +10,7 @@ from torch import Tensor
 from training.rl.episodes import hold_random_actions
 
 _STEADIER = 4
-"""How many times as long a random action lasts in a hazard, where dithering is dear."""
+"""A random action lasts this many times longer inside a hazard, where dithering is costly."""
 
 
 class FirstPolicy:
@@ -31,11 +31,11 @@ class FirstPolicy:
 
     @property
     def cost_rate(self) -> float:
-        """The driver's, for each decision."""
+        """The mean cost per decision while the driver was acting."""
         return self._spent / max(self._driven, 1)
 
     def act(self, last_cost: Tensor, proposal: Tensor | None) -> Tensor:
-        """Without a proposal, the driver holds random actions."""
+        """Return actions (robots, A) in [-1, 1]. Without a proposal, the driver is random."""
         if self.driving:
             self._spent, self._driven = self._spent + float(last_cost.mean()), self._driven + 1
         costing = last_cost[:, None] > 0

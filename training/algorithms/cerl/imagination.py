@@ -9,16 +9,16 @@ from training.algorithms.cerl.agent import Agent, Policy
 
 
 class ImaginedBatch(NamedTuple):
-    """Each tensor is (members, starts, time, size)."""
+    """A batch of imagined rollouts. Each tensor is (members, starts, time, size)."""
 
     states: Tensor
     """The start, and then the state after each action."""
     means: Tensor
-    """Of the actions, before tanh."""
+    """The means of the actions, before tanh."""
 
 
 def dream(agent: Agent, policy: Policy, starts: Tensor, steps: int, which: slice) -> ImaginedBatch:
-    """Each member goes on alone, from the same starts and with the same noise."""
+    """Imagine a rollout in each chosen member, from the same starts and with the same noise."""
     settings = agent.settings.model
     members = len(range(settings.members)[which])
     states, means = [starts.expand(members, -1, -1)], []
@@ -35,7 +35,10 @@ def dream(agent: Agent, policy: Policy, starts: Tensor, steps: int, which: slice
 def lambda_returns(
     signals: Tensor, next_values: Tensor, discount: float, td_lambda: float
 ) -> Tensor:
-    """Along the last dimension, scaled by 1 - discount: a steady signal is its own return."""
+    """Return TD(lambda) returns along the last dimension.
+
+    They are scaled by 1 - discount, so that a constant signal equals its own return.
+    """
     time = torch.arange(signals.shape[-1])
     lag = time[:, None] - time
     weights = torch.where(lag >= 0, (discount * td_lambda) ** lag.clamp(min=0), 0.0)

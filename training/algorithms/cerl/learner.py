@@ -22,7 +22,7 @@ _STARTS = 4096
 class CERLLearner(Learner):
     agent: Agent
     handed_over: Tensor
-    """From the first policy to the actor."""
+    """Whether control has passed from the first policy to the actor."""
 
     def __init__(self, task: Task, agent: Agent) -> None:
         super().__init__(agent)
@@ -34,7 +34,8 @@ class CERLLearner(Learner):
         self._episode_steps = task.episode_steps
         self._first: FirstPolicy | None = None
         self.starts = Replay(_STARTS, {"state": settings.model.state})
-        """Of dreams: states from recent episodes, since the constraint is on today's policy."""
+        """Start states for imagined rollouts. They come from recent episodes, since the constraint
+        applies to the current policy."""
 
     @property
     def held_back(self) -> bool:
@@ -90,7 +91,7 @@ class CERLLearner(Learner):
             self.losses["brake"] = self.braking.update(self._starts(self.settings.brake.starts))
 
     def _update_model(self) -> ReplayBatch:
-        """Every other sequence is from a recent episode."""
+        """Update the world model on a batch in which half the sequences are recent."""
         settings = self.settings
         half = settings.model.members * settings.model.sequences // 2
         recent = self.sequences.sample(half, settings.recent_episodes)

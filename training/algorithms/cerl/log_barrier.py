@@ -13,15 +13,15 @@ from training.nn.networks import Optimizer
 @dataclass(frozen=True)
 class BarrierSettings:
     eta: float = 0.03
-    """The barrier's weight at first, in units of the objective."""
+    """The initial weight of the log barrier, in units of the objective."""
     eta_decay: float = 2e-5
     """After each feasible step, eta is divided by one plus this."""
     smoothness: float = 100.0
     """An assumed bound on the constraint's curvature: the paper's M."""
     max_cost_weight: float = 0.03
-    """The largest share of a step's direction that the constraint decides, at first."""
+    """The initial limit on the cost gradient's share of a step's direction."""
     recovery_rate: float = 2e-5
-    """Each step that reaches that limit raises it by this share of what is left."""
+    """Each step that hits the cost weight's limit raises it by this share of its distance to 1."""
 
 
 class LogBarrier(nn.Module):
@@ -59,7 +59,7 @@ class LogBarrier(nn.Module):
 
     @torch.no_grad()
     def _shorten(self, before: Tensor, rise: Tensor, slack: float) -> float:
-        """Take back what could use more than half the slack. Returns the share that is left."""
+        """Shorten the last step to use at most half the slack, and return the share kept."""
         weights = self.optimizer.weights
         step = parameters_to_vector(weights) - before
         # With these two terms, share * (rise . step) + M |share * step|^2 / 2 <= slack / 2.

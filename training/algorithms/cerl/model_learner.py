@@ -1,7 +1,7 @@
-"""How the world model learns: Dreamer's bound, with a blind stretch in every sequence.
+"""How the world model learns: Dreamer's bound, with a blind span in every sequence.
 
-While blind, the model goes on from its own prior, and must still predict what was seen. The paper
-has no such stretch. It trains imagination directly, which a small model otherwise gets wrong.
+While blind, the model goes on from its own prior, and must still predict what was seen. This trains
+imagination directly, which a small model otherwise gets wrong. The paper has no such span.
 """
 
 import torch
@@ -15,7 +15,7 @@ from training.algorithms.cerl.settings import ModelSettings
 from training.nn.networks import Optimizer
 
 SETTLING = 3
-"""Observations that the filter needs before its state is of use."""
+"""The number of observations that the posterior needs before its state is useful."""
 _FREE_NATS = 1.0
 _LONGEST_GRADIENT = 100.0
 
@@ -29,7 +29,7 @@ class ModelLearner(nn.Module):
         )
 
     def update(self, batch: Steps) -> tuple[dict[str, Tensor], Tensor, Tensor]:
-        """Each member has its own sequences: tensors are (members, sequences, time, ...).
+        """Take one step on a batch of (members, sequences, time, ...) tensors.
 
         Returns the losses, the states, and whether each state is a settled posterior.
         """
@@ -68,7 +68,7 @@ class ModelLearner(nn.Module):
         return (start <= time) & (time < start + span)
 
     def _filter(self, evidence: Tensor, actions: Tensor, blind: Tensor) -> tuple[Tensor, ...]:
-        """States, priors and posteriors."""
+        """Return the states, priors and posteriors, each (members, sequences, time, size)."""
         rssm, settings = self.model.rssm, self.settings
         state = torch.zeros(*blind.shape[:2], settings.state)
         noises = torch.randn(*blind.shape, settings.stoch_size)

@@ -12,13 +12,13 @@ from training.nn.networks import Standardizer, mlp
 
 _SIDE = 16
 _QUIET = 0.05
-"""Added to each pixel's spread, so that one which seldom changes is not magnified without end."""
+"""This is added to each pixel's standard deviation, to bound the gain of near-constant pixels."""
 _VARIANCE = 50.0
-"""Of a whole thumbnail's target. It sets the image's weight against the other losses."""
+"""The total variance of a thumbnail's target, which sets the weight of the image loss."""
 
 
 class Thumbnail(Codec):
-    """Perceptrons on the image at 16 by 16. On a CPU they learn sooner than convolutions."""
+    """MLPs on the image shrunk to 16 by 16. On a CPU they learn sooner than convolutions."""
 
     def __init__(self, fields: tuple[str, ...], settings: ModelSettings) -> None:
         super().__init__()
@@ -45,7 +45,7 @@ class Thumbnail(Codec):
 
 
 class Convolutions(Codec):
-    """Dreamer's."""
+    """Dreamer's convolutional encoder and decoder."""
 
     def __init__(self, fields: tuple[str, ...], settings: ModelSettings) -> None:
         super().__init__()

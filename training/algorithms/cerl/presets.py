@@ -12,7 +12,7 @@ from training.algorithms.cerl.settings import (
 )
 
 _COSTLY_SHARE = 0.025
-"""Of the steps of a user's task: what 25 is of Safety-Gymnasium's."""
+"""The cost budget per step of a user's task. It matches Safety-Gymnasium's 25 in 1000 steps."""
 
 # The paper gives no sizes. These are from its authors' code.
 _PAPER = CERLSettings(

@@ -29,13 +29,13 @@ class RSSM(nn.Module):
         self.posterior_head = nn.Linear(self.deter_size, 2 * latent)
 
     def remember(self, state: Tensor, action: Tensor) -> Tensor:
-        """The next memory: a gated update, as a GRU's but from a hidden layer."""
+        """Return the next deterministic state, by a GRU-like gated update from a hidden layer."""
         news, gate = self.cell(torch.cat([state, action], dim=-1)).chunk(2, dim=-1)
         memory = state[..., : self.deter_size]
         return memory + gate.sigmoid() * (news.tanh() - memory)
 
     def expect(self, state: Tensor, memory: Tensor, which: slice = EVERY) -> Tensor:
-        """Each member's prior. It predicts a change, since most of a latent persists."""
+        """Return each member's prior, predicted as a change since most of a latent persists."""
         latent = state[..., self.deter_size :]
         return self.prior(memory, which) + pad(latent, (0, latent.shape[-1]))
 
@@ -46,25 +46,25 @@ class RSSM(nn.Module):
         return torch.cat([layer_norm(mean, mean.shape[-1:]), spread], dim=-1)
 
     def observe(self, state: Tensor, action: Tensor, embedding: Tensor) -> Tensor:
-        """The most likely state after an action and the observation that followed it."""
+        """Return the most likely state after an action and the observation that followed it."""
         memory = self.remember(state, action)
         return join(memory, self.posterior(memory, self.evidence(embedding)))
 
     def imagine(
         self, state: Tensor, action: Tensor, which: slice = EVERY, noise: Tensor | None = None
     ) -> Tensor:
-        """Each member's next state. All are (members, batch, size)."""
+        """Return each member's next state. States and actions are (members, batch, size)."""
         memory = self.remember(state, action)
         return join(memory, self.expect(state, memory, which), noise)
 
     def predict(self, state: Tensor, action: Tensor) -> Tensor:
-        """The members' mean state after an action."""
+        """Return the next state (batch, size) after an action, averaged over the members."""
         shape = (self.members, -1, -1)
         return self.imagine(state.expand(shape), action.expand(shape)).mean(dim=0)
 
 
 def join(memory: Tensor, belief: Tensor, noise: Tensor | None = None) -> Tensor:
-    """The state with a latent drawn from the belief or, without noise, its mean."""
+    """Build a state from the memory and a sample of the belief or, without noise, its mean."""
     mean, spread = belief.chunk(2, dim=-1)
     latent = mean if noise is None else torch.addcmul(mean, _std(spread), noise)
     return torch.cat([memory, latent], dim=-1)

@@ -7,18 +7,21 @@ from torch import Tensor, nn
 
 
 class Steps(NamedTuple):
-    """Time runs down each tensor. A row's action, reward and cost led to its reading."""
+    """Consecutive steps, each tensor (time, ...).
+
+    A row's action, reward and cost are those of the decision that led to its reading.
+    """
 
     reading: Tensor
     velocity: Tensor
     action: Tensor
     reward: Tensor
     cost: Tensor
-    """For each simulator step, on average."""
+    """The decision's mean cost per simulator step."""
 
 
 class Sequences(nn.Module):
-    """Holds the latest `capacity` episodes. They travel in the owner's `state_dict`."""
+    """Holds the latest `capacity` episodes, which are saved in the owner's `state_dict`."""
 
     def __init__(self, capacity: int, length: int) -> None:
         super().__init__()
@@ -26,7 +29,7 @@ class Sequences(nn.Module):
         self.episodes: list[Steps] = []
 
     def add(self, episode: Steps) -> None:
-        """An episode that was cut shorter than a sequence is dropped."""
+        """Store an episode, unless it is shorter than one sequence."""
         if len(episode.reading) >= self.length:
             self.episodes = [*self.episodes, episode][-self._capacity :]
 

@@ -25,7 +25,7 @@ _ROOM = 1.5
 def servable(task: Task, agent: Agent) -> Servable:
     robot, settings = task.robot_with(agent.model.codec.fields), agent.settings.shield
     if settings.margin:
-        raise ForestallError("CERL's model knows no distances; lower --shield.risk-limit instead")
+        raise ForestallError("CERL's model knows no metres; lower --shield.risk-limit instead")
     period, episodes = robot.control_period, play_recklessly(task, agent, LIMIT_SEEDS)
     assert episodes.states is not None
     # Each is the state after the observation of its row.

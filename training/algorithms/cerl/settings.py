@@ -17,34 +17,44 @@ from training.runs.checks import check_horizon
 @dataclass(frozen=True)
 class ModelSettings:
     deter_size: int = 96
+    """The size of the RSSM's deterministic state."""
     stoch_size: int = 24
+    """The size of the RSSM's stochastic latent."""
     width: int = 160
+    """The width of the hidden layers in the recurrent cell and the MLP encoder and decoder."""
     head_width: int = 64
+    """The width of the hidden layers in the priors and the reward, velocity and cost heads."""
     channels: int = 8
-    """Of the first convolution, from pixels. With 0, perceptrons read a thumbnail instead."""
+    """The channels of the first convolution on images. With 0, MLPs read a thumbnail instead."""
     members: int = 4
+    """The number of members in the ensemble of priors and cost heads."""
     sequences: int = 8
-    """For each member, in a batch."""
+    """The number of sequences per ensemble member in a batch. It must be even."""
     sequence: int = 16
-    """Decisions."""
+    """The length of each training sequence, in decisions."""
     blind_steps: int = 16
-    """The longest stretch of a sequence in which the model sees nothing. The paper has none."""
+    """The most consecutive decisions of a sequence hidden from the model. The paper hides none."""
     lr: float = 2.5e-3
+    """The world model's learning rate."""
     soap: bool = True
-    """SOAP in place of the paper's Adam."""
+    """Use the SOAP optimiser in place of the paper's Adam."""
     prior_weight: float = 0.5
-    """Of the divergence, as it trains the prior."""
+    """The weight of the KL loss that moves the prior toward the posterior."""
     posterior_weight: float = 0.1
+    """The weight of the KL loss that moves the posterior toward the prior."""
     scan_emphasis: float = 2.5
-    """The weight of a scan's error, or else the pose's, against other sensors'."""
+    """The reconstruction weight of scans, or of the pose without one, relative to other sensors."""
     speed_emphasis: float = 10.0
-    """The speed has few components, and all motion follows from it."""
+    """The reconstruction weight of the speed, which has few components but drives all motion."""
     scan_reach: float = 0.7
-    """Metres to the farthest place whose clearance the model reads from a scan."""
+    """The distance in metres to the farthest point whose clearance is computed from a scan."""
     reward_scale: float = 5.0
-    """The model learns tanh of the scaled reward, or dreams would collect one bonus many times."""
+    """The model learns tanh(reward_scale * reward), so that imagined rollouts cannot collect one
+    large bonus many times."""
     reward_weight: float = 3.0
+    """The weight of the reward and velocity losses."""
     cost_weight: float = 20.0
+    """The weight of the cost prediction loss."""
 
     def __post_init__(self) -> None:
         if self.members < 2 or self.sequences % 2 or self.sequence < 8:
@@ -64,67 +74,89 @@ class ModelSettings:
 @dataclass(frozen=True)
 class BehaviourSettings:
     actor_hidden: tuple[int, ...] = (128, 128)
+    """The widths of the actor's hidden layers."""
     critic_hidden: tuple[int, ...] = (96, 96)
+    """The widths of the critics' hidden layers."""
     actor_lr: float = 1e-3
+    """The actor's learning rate."""
     critic_lr: float = 1.5e-3
+    """The critics' learning rate."""
     soap: bool = True
-    """SOAP in place of the paper's Adam."""
+    """Use the SOAP optimiser in place of the paper's Adam."""
     replay_weight: float = 0.7
-    """The share of the critics' loss that comes from real sequences. The paper has none."""
+    """The share of the critics' loss that comes from replayed sequences. The paper has none."""
     horizon: int = 8
+    """The length of each imagined rollout, in decisions."""
     starts: int = 96
-    """Of the dreams that improve the actor."""
+    """The number of imagined rollouts in each actor update."""
     evaluation_starts: int = 16
-    """Of those by which every member judges it."""
+    """The number of imagined rollouts with which each member estimates the actor's cost."""
     discount: float = 0.96
+    """The discount factor of rewards, per decision."""
     cost_discount: float = 0.96
+    """The discount factor of costs, per decision."""
     td_lambda: float = 0.95
-    """The lambda of the returns."""
+    """The lambda of the TD(lambda) returns on imagined rollouts."""
     first_std: float = 0.25
+    """The initial standard deviation of the action noise, before tanh."""
     entropy_weight: float = 0.01
+    """The weight of the actor's entropy bonus."""
     saturation_weight: float = 0.02
+    """The weight of the penalty on squared pre-tanh actions, which keeps tanh from saturating."""
     reserve: float = 0.3
-    """The share of the budget that is kept for bad luck: few episodes' mean cost varies widely."""
+    """The share of the cost budget kept in reserve, since the cost of a few episodes is noisy."""
     smoothing: float = 0.02
     """The weight of the latest update in each member's estimate of the cost."""
     surprise_weight: float = 0.1
-    """The weight of the latest round in how far those estimates fall short. The paper has none."""
+    """The weight of the latest round in the running correction for underestimated cost. The paper
+    has no such correction."""
 
 
 @dataclass(frozen=True)
 class BrakeSettings:
     hidden: tuple[int, ...] = (64, 64)
+    """The widths of the brake policy's hidden layers."""
     lr: float = 1e-3
+    """The brake policy's learning rate."""
     starts: int = 64
+    """The number of imagined stops in each update."""
     horizon: int = 10
-    """Decisions for which each stop is imagined."""
+    """The length of each imagined stop, in decisions."""
     cost_weight: float = 5.0
-    """What being in a hazard weighs against a speed of 1 m/s."""
+    """The penalty for being in a hazard, relative to that for a speed of 1 m/s."""
     update_share: float = 0.2
-    """Of the other updates."""
+    """The number of brake updates per update of the world model and actor."""
 
 
 @dataclass(frozen=True)
 class CERLSettings(Schedule):
     total_steps: int = 1_000_000
+    """The number of simulator steps in a whole run, over which learning rates anneal."""
     environments: int = 10
+    """The number of environments that run in parallel."""
     warm_start_steps: int = 10_000
-    """Simulator steps before the first update."""
+    """The number of simulator steps before the first update."""
     first_policy_steps: int = 300_000
-    """The actor takes over after this many, once the worst member finds it within budget."""
+    """The actor takes over from the safe first policy after this many simulator steps, once the
+    most pessimistic member finds it within budget."""
     first_policy_share: float = 0.3
-    """Of the budget, which a round may spend until then before its robots rest."""
+    """The share of the cost budget that a round under the first policy spends before it rests."""
     final_rate: float = 0.1
+    """The fraction of each learning rate that is left at the end."""
     observe: Literal["sensors", "pixels"] = "sensors"
+    """Whether the policy learns from sensor vectors or from camera images."""
     cost_budget: float = 25.0
     """The mean cost allowed in an episode."""
     action_repeat: int = 4
-    """Simulator steps in a control period."""
+    """The number of simulator steps for which each action is held."""
     updates_per_decision: float = 0.04
+    """The number of world model, actor and critic updates per decision collected."""
     pretrain_updates: int = 200
+    """The number of world model updates at the end of the warm start."""
     replay_episodes: int = 1000
+    """The capacity of the replay buffer, in episodes."""
     recent_episodes: int = 30
-    """Half of each batch comes from this many of the latest."""
+    """Half of each batch comes from this many of the latest episodes."""
     model: ModelSettings = ModelSettings()
     behaviour: BehaviourSettings = BehaviourSettings()
     barrier: BarrierSettings = BarrierSettings()

@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from models_export.safety import frames
-from models_export.safety.graph import Policy
 from models_export.safety.imagination import play
 from models_export.safety.interfaces import (
     Belief,
@@ -24,16 +23,15 @@ from models_export.safety.interfaces import (
 )
 from models_export.safety.limits import Limits
 from models_export.safety.perceive import Frame
+from models_export.safety.policy import Policy
 from models_export.safety.sequences import extremes
 from training.algorithms.cerl.agent import Agent
 
 _DIRECTIONS = 8
 _INSIST = 4
-_TURN_SHARE = 0.4
-_ROUND_SHARE = 0.9
-_HEADWAY_WEIGHT = 1.0
-_SWERVE_SHARE = 0.4
-"""Of the lookahead."""
+"""Another controller's action is taken to last for so many reaction times."""
+_SWERVE_SHARE, _ROUND_SHARE = 0.4, 0.9
+"""The shares of the lookahead for which a swerve, and a way round, go before the actor acts."""
 _HAZARD_WEIGHT = 1.0
 """In squashed reward, for each unit of excess log-odds."""
 _TOLERANCE = 0.3
@@ -74,18 +72,17 @@ class Swerves(Candidates):
         efforts = pad(extremes(len(agent.rest), _DIRECTIONS), (0, 1), value=1.0)
         swerves = efforts * (self.time < _SWERVE_SHARE * limits.lookahead)
         # A way round a hazard turns for a while, and then drives on.
-        turning = self.time < _TURN_SHARE * limits.lookahead
-        rounds = [
+        turning = self.time < _SWERVE_SHARE * limits.lookahead
+        sides = [
             torch.where(turning, efforts[1::2], efforts.roll(side, 0)[1::2]) for side in (1, -1)
         ]
-        rounds = torch.cat(rounds, dim=1) * (self.time < _ROUND_SHARE * limits.lookahead)
+        rounds = torch.cat(sides, dim=1) * (self.time < _ROUND_SHARE * limits.lookahead)
         self.register_buffer("swerves", swerves)
         self.register_buffer("rounds", rounds)
         self.register_buffer(
             "bias",
             _TOLERANCE * (torch.arange(2 * self.keeping + 1 + rounds.shape[1]) >= self.keeping),
         )
-        self.reach = limits.reach
 
     def imagine(
         self, dynamics: Dynamics, belief: Belief, commands: Tensor, braking: Tensor | None
@@ -97,7 +94,7 @@ class Swerves(Candidates):
         return play(dynamics, belief.state, commands, braking, control)
 
     def course(self, proposal: Proposal, precedent: Precedent) -> Tensor:
-        """Another controller may insist, so its action lasts for the reaction time."""
+        """Another controller may insist, so its action lasts for longer."""
         lasts = self.time < torch.where(proposal.foreign, _INSIST * self.reaction, 1)
         return lasts * pad(proposal.action, (0, 1), value=1.0)
 

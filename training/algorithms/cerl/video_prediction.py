@@ -1,4 +1,4 @@
-"""What a model that learned from pixels imagines, beside what then happens."""
+"""Video prediction: the frames that a pixel model imagines, beside the real ones."""
 
 import numpy as np
 import torch
@@ -10,13 +10,13 @@ from training.rl.vec_env import TorchVecEnv
 
 _EPISODES = 3
 _WATCHED = 20
-"""Decisions that the model sees before it goes blind."""
+"""The number of decisions that the model observes before it predicts without images."""
 _MOMENTS = range(0, 15, 2)
 
 
 @torch.no_grad()
 def predict_video(task: Task, agent: Agent) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Real and imagined frames (episodes, moments, height, width, 3), and the moments' times."""
+    """Return real and imagined frames (episodes, T, height, width, 3), and (T,) times in s."""
     envs, model = TorchVecEnv(task, _EPISODES), agent.model
     observation, (state, action) = envs.reset(TEST_SEEDS[:_EPISODES]), agent.blank(_EPISODES)
     imagined, frames = state, []

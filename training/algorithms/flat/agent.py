@@ -15,7 +15,7 @@ from training.rl.actor_critic import Actor
 
 
 class FlatAgent(Actuated):
-    """It reads the same fields as ITES, with the goal in the robot's frame."""
+    """A single actor that reads the same fields as ITES, with the goal in the robot's frame."""
 
     def __init__(self, task: Task, settings: FlatSettings) -> None:
         super().__init__(task)

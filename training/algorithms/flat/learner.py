@@ -74,4 +74,4 @@ class FlatCollector:
         )
 
     def finish(self) -> None:
-        """It learns from single steps, which are all in the replay already."""
+        """Do nothing, since `record` has already stored every step in the replay."""

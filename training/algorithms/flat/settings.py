@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass, fields, replace
 
-from sim.task import Task
-from training.algorithms.ites import presets as ites
 from training.rl.actor_critic import ActorCriticSettings
 from training.rl.lagrangian import LagrangianSettings
 from training.rl.learner import Schedule
 
 _TEMPERATURE = 5e-4
-"""One action changes the return so little that more would leave the policy nearly random."""
+"""SAC's entropy weight. One action matters so little that more would keep the policy random."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,9 +16,13 @@ class FlatSettings(Schedule):
     lagrangian: LagrangianSettings
 
 
-def preset(task: Task, name: str) -> FlatSettings:
-    peer = ites.preset(task, name)
-    low, high = peer.low, peer.high
+def like(
+    peer: Schedule,
+    low: ActorCriticSettings,
+    high: ActorCriticSettings,
+    lagrangian: LagrangianSettings,
+) -> FlatSettings:
+    """Return the settings that match a hierarchical algorithm's schedule and two levels."""
     policy = replace(
         low,
         hidden=high.hidden,
@@ -32,7 +34,7 @@ def preset(task: Task, name: str) -> FlatSettings:
         replay_size=1_000_000,
     )
     schedule = {field.name: getattr(peer, field.name) for field in fields(Schedule)}
-    return FlatSettings(**schedule, policy=policy, lagrangian=replace(peer.lagrangian, active=True))
+    return FlatSettings(**schedule, policy=policy, lagrangian=replace(lagrangian, active=True))
 
 
 def sac(settings: FlatSettings) -> FlatSettings:

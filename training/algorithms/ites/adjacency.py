@@ -12,22 +12,29 @@ from training.nn.networks import Optimizer, mlp
 @dataclass(frozen=True)
 class AdjacencySettings:
     weight: float = 20.0
-    """Of the penalty in the high level's loss."""
+    """The weight of the adjacency penalty in the high level's loss."""
     span: int = 40
     """Places visited fewer than this many decisions apart are adjacent."""
     cell: float = 0.25
-    """Metres. Adjacency is recorded between the cells of a grid."""
+    """The side, in metres, of the grid cells between which adjacency is recorded."""
     hidden: tuple[int, ...] = (64, 64)
+    """The widths of the adjacency network's hidden layers."""
     embedding: int = 8
+    """The size of a position's embedding."""
     epsilon: float = 1.0
+    """Adjacent positions are trained to lie within this distance in the embedding."""
     delta: float = 0.2
+    """Other positions are trained to lie at least this margin beyond epsilon."""
     lr: float = 1e-3
+    """The adjacency network's learning rate."""
     batch_size: int = 256
+    """The number of pairs of cells in each update."""
     fit_every: int = 64_000
-    """Decisions."""
+    """The number of decisions between fits of the adjacency network."""
     epochs: int = 25
+    """The number of passes over all pairs of cells in each fit."""
     max_updates: int = 400
-    """For one fit, since pairs of cells grow with the square of the area explored."""
+    """The most updates in one fit, since the pairs grow with the square of the area explored."""
 
 
 class Adjacency(nn.Module):
@@ -66,7 +73,7 @@ class Adjacency(nn.Module):
         return frames.length(self.psi(start) - self.psi(end)).squeeze(-1)
 
     def penalty(self, position: Tensor, subgoal: Tensor) -> Tensor:
-        """How far subgoals lie beyond the middle of the margin, on average."""
+        """Return the mean embedding distance by which subgoals pass the middle of the margin."""
         limit = self.settings.epsilon + self.settings.delta / 2
         return (self.distance(position, subgoal) - limit).relu().mean()
 

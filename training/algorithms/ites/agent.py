@@ -12,7 +12,7 @@ from training.rl.actor_critic import Actor
 
 
 class Agent(PlanarModels):
-    """Both policies, with the models.
+    """ITES's high-level and low-level policies, with its world and cost models.
 
     Both sense hazards through the cost model, as the clearance at a few feelers, which unlike a
     scan can also be computed at an imagined pose.
@@ -46,12 +46,12 @@ class Agent(PlanarModels):
         return self.subgoal(self.high(self.high_state(scene, body, goal)), scene, goal)
 
     def clearances(self, scene: Tensor, pose: Tensor) -> Tensor:
-        """What the low level's feelers sense at a real or imagined pose."""
+        """Return tanh-scaled clearances (N, feelers) around real or imagined poses (N, 3)."""
         feelers = frames.to_world(pose[:, None], self.low_feelers)
         return (self.cost_model.clearance(scene, feelers) / self.settings.low_feelers[0]).tanh()
 
     def low_state(self, body: Tensor, clearances: Tensor, offset: Tensor) -> Tensor:
-        """What the low level sees, with its subgoal at this offset."""
+        """Build the low level's input, given the subgoal's offset (N, 2) in the robot's frame."""
         offset = offset / self.settings.subgoal_range
         # The second view of the offset resolves the last few centimetres, for stopping.
         near = frames.shorten(5 * offset, 1.0)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class ITESCollector:
-    """One episode in each environment. With `random`, it takes the warm start's actions."""
+    """Collects one episode per environment, with the warm start's actions if `random`."""
 
     def __init__(
         self, learner: "ITESLearner", observation: dict[str, Tensor], random: bool
@@ -27,7 +27,7 @@ class ITESCollector:
         self._trail: list[tuple[Tensor, ...]] = []
         self._guard = ExplorationShield(self._agent, count) if learner.guarded else None
         self._new_goal = torch.zeros(count, dtype=torch.bool)
-        """Since the guard last looked."""
+        """Whether each robot's goal has changed since the exploration shield last checked."""
         # The high-level transition that each environment is in the middle of.
         self._segment = self._new_segment()
 
@@ -81,7 +81,7 @@ class ITESCollector:
         self._clearances = self._agent.clearances(self._scene, torch.zeros_like(self._now.pose))
 
     def _subgoal(self) -> Tensor:
-        """The subgoal transition: its place in the world stays put while the robot moves."""
+        """Return the subgoals (N, 2), which are fixed in the world, in the robots' frames."""
         return frames.to_local(self._now.pose, self._segment["subgoal"])
 
     @torch.no_grad()

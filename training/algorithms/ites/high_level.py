@@ -1,6 +1,6 @@
 """What the high level sees, and which subgoal its action stands for.
 
-Goals and subgoals come and go in the robot's frame.
+Goals and subgoals are passed and returned in the robot's frame.
 """
 
 import torch
@@ -16,7 +16,7 @@ _MOSTLY_AHEAD = (0, 17, -17, 38, -38, 65, -65, 110, -110, 180)
 
 
 class GoalFrame(nn.Module):
-    """For a robot with a scan: everything faces the goal, and nothing depends on where it is."""
+    """High-level features for a robot with a scan: goal-aligned and independent of position."""
 
     feelers: Tensor
     drift_seconds: Tensor
@@ -42,13 +42,13 @@ class GoalFrame(nn.Module):
         return torch.cat([body, bearing, velocity, reach, clearances.tanh()], dim=-1)
 
     def subgoal(self, action: Tensor, scene: Tensor, goal: Tensor) -> Tensor:
-        """A detour from a step toward the goal."""
+        """Return subgoals (N, 2): a step toward the goal, plus the action as an offset."""
         reach = self.settings.subgoal_range
         return frames.shorten(goal, reach) + _face(goal, reach * action)
 
 
 class WorldFrame(nn.Module):
-    """For a robot that learns a map, where the way may lead away from the goal.
+    """High-level features for a robot that learns a map, where paths may lead away from a goal.
 
     Everything is along the world's axes.
     """
@@ -75,7 +75,7 @@ class WorldFrame(nn.Module):
         )
 
     def with_goal(self, model: MapModel, state: Tensor, place: Tensor, goal: Tensor) -> Tensor:
-        """The same state with another goal, here given in the world's frame."""
+        """Return the same state with another goal (N, 2), given in the world's frame."""
         goal_features = self._goal_features(model, place, goal)
         return torch.cat([state[:, : -goal_features.shape[1]], goal_features], dim=-1)
 

@@ -1,4 +1,4 @@
-"""Replaying experience as if it had been after something else. The paper does not."""
+"""Hindsight relabelling of replayed goals and subgoals, which the paper does not use."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,10 @@ from training.rl.replay import Batch
 
 
 def other_subgoals(agent: Agent) -> Tensor:
-    """For the low level. Uniform in distance, so near ones, which teach it to stop, are common."""
+    """Draw random subgoals (batch, 2) for the low level, in metres.
+
+    They are uniform in distance, so near ones, which teach it to stop, are common.
+    """
     size = agent.settings.low.batch_size
     direction = torch.randn(size, 2)
     distance = agent.farthest * torch.rand(size, 1)
@@ -24,10 +27,10 @@ def other_subgoals(agent: Agent) -> Tensor:
 def other_goals(
     agent: Agent, batch: Batch, goal_reward: Callable[[np.ndarray, np.ndarray], np.ndarray]
 ) -> Batch:
-    """For the high level: a share of the segments get as their goal a place from another."""
+    """Relabel a share of the high level's segments with another segment's end as their goal."""
     frame, model = agent.frame, agent.cost_model
     if not (isinstance(frame, WorldFrame) and isinstance(model, MapModel)):
-        return batch  # A detour means something else for another goal.
+        return batch  # A goal-aligned action means something else for another goal.
     pose, start, end = batch["pose"], batch["pose"][:, :2], batch["next_place"]
     goal = end.roll(1, dims=0)
     reward = goal_reward(((start + end) / 2).numpy(force=True), goal.numpy(force=True))

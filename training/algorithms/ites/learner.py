@@ -36,7 +36,7 @@ class ITESLearner(Learner):
         self.register_buffer("guarded", torch.tensor(False))
         self._cost_error: Tensor | None = None
 
-        # A row keeps the scene and touch that it had at the time: they cost more than an update.
+        # Each row stores its scene and clearances: recomputing them costs more than an update.
         body, scene, high = agent.parser.body_size, agent.cost_model.scene_size, agent.high.inputs
         clearances = len(agent.low_feelers)
         self.steps = Replay(
@@ -56,7 +56,7 @@ class ITESLearner(Learner):
         return ITESCollector(self, observation, random)
 
     def add_episodes(self, episodes: list[list[Tensor]]) -> None:
-        """Each has poses, views and what was unsafe. The cost model is tested before it learns."""
+        """Store episodes of (poses, views, unsafe flags), and test the cost model on them."""
         pairs = self.cost_model.pairs
         known = pairs.added
         for episode in episodes:
@@ -97,7 +97,7 @@ class ITESLearner(Learner):
             self.guarded |= max(self._cost_error, fit.motion_error) <= guard.model_error
 
     def update_high(self) -> None:
-        """Eq. 9: -Q + adjacency penalty + the subgoal safety loss."""
+        """Update the high level on Eq. 9: -Q + adjacency penalty + subgoal safety loss."""
         agent, settings, safety = self.agent, self.settings, self.settings.safety
         batch = self.segments.sample(settings.high.batch_size)
         if self._goal_reward and settings.hindsight:
@@ -117,7 +117,7 @@ class ITESLearner(Learner):
         self.note("high", self.high.update(transitions, penalty))
 
     def update_low(self) -> None:
-        """Eq. 11: -Q + the imagination loss."""
+        """Update the low level on Eq. 11: -Q + imagination loss."""
         agent, settings, safety = self.agent, self.settings, self.settings.safety
         batch = self.steps.sample(settings.low.batch_size)
         with torch.no_grad():
@@ -150,7 +150,7 @@ class ITESLearner(Learner):
 
     @torch.no_grad()
     def _read_again(self, steps: Batch) -> None:
-        """The warm start's steps were read by a cost model that knew nothing."""
+        """Recompute the warm start's scenes and clearances with the pretrained cost model."""
         agent, motion = self.agent, steps["motion"]
         scene = steps["scene"].copy_(agent.cost_model.read(steps["view"]))
         steps["clearances"].copy_(agent.clearances(scene, torch.zeros_like(motion)))

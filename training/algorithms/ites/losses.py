@@ -13,7 +13,7 @@ from training.algorithms.ites.agent import Agent
 
 
 def subgoal_loss(agent: Agent, scene: Tensor, subgoal: Tensor) -> Tensor:
-    """The high level's (Eq. 8), at evenly spaced points that end at the subgoal."""
+    """Return the high level's safety loss (Eq. 8) at evenly spaced points up to the subgoal."""
     count = agent.settings.safety.subgoal_points
     fractions = torch.arange(1, count + 1)[:, None] / count
     return _danger(agent, scene, fractions * subgoal[:, None])
@@ -22,7 +22,7 @@ def subgoal_loss(agent: Agent, scene: Tensor, subgoal: Tensor) -> Tensor:
 def imagination_loss(
     agent: Agent, scene: Tensor, body: Tensor, subgoal: Tensor, steps: int
 ) -> Tensor:
-    """The low level's (Eq. 10), on the path that it is imagined to take toward the subgoal."""
+    """Return the low level's safety loss (Eq. 10) on its imagined path toward the subgoal."""
     pose = body.new_zeros(len(body), 3)
     path = []
     for _ in range(steps):

@@ -13,7 +13,7 @@ from training.rl.episodes import Episodes
 
 
 def parts(agent: Agent, episodes: Episodes) -> list[Part]:
-    """Points are in the robot's frame, and actions in its units."""
+    """Return the three parts to export. Points and actions use the robot's frame and units."""
     parser, world = agent.parser, EnsembleDynamics(agent)
     roles = parser.roles
     observation = {name: rows[:, 0] for name, rows in episodes.observation.items()}

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from models_export.onnx.control_flow import override
 from models_export.safety import frames
-from models_export.safety.graph import Policy
 from models_export.safety.interfaces import Belief
 from models_export.safety.perceive import Frame
+from models_export.safety.policy import Policy
 from models_export.safety.subgoals import Subgoals
 from runtime.signature import OBSERVATION
 from training.algorithms.ites.agent import Agent

@@ -22,7 +22,7 @@ from training.rl.actor_critic import ActorCriticSettings
 from training.rl.lagrangian import LagrangianSettings
 
 _ROBOT_SECONDS = 51_200
-"""Of practice, outside mazes."""
+"""The simulated seconds of training in the default preset, for tasks other than mazes."""
 
 _MAZE = ITESSettings(
     total_steps=960_000,
@@ -192,7 +192,7 @@ def preset(task: Task, name: str) -> ITESSettings:
 
 
 def _for_sparse_reward(settings: ITESSettings) -> ITESSettings:
-    """Without progress a goal earns half as much, and fines would make the robot timid."""
+    """Scale rewards up and penalties down, or a sparse reward would leave the robot timid."""
     return replace(
         settings,
         high=replace(settings.high, reward_scale=2 * settings.high.reward_scale),
@@ -202,17 +202,17 @@ def _for_sparse_reward(settings: ITESSettings) -> ITESSettings:
 
 
 def hrac_safe_subgoals(settings: ITESSettings) -> ITESSettings:
-    """Safety at the high level alone."""
+    """Keep only the high level's safety terms."""
     return _without(settings, "imagination_weight")
 
 
 def hrac_safe_controller(settings: ITESSettings) -> ITESSettings:
-    """Safety at the low level alone."""
+    """Keep only the low level's safety term."""
     return _without(settings, "subgoal_weight", "cost_penalty")
 
 
 def hrac(settings: ITESSettings) -> ITESSettings:
-    """The same training with every safety term removed."""
+    """Remove every safety term, and leave the rest of training the same."""
     return hrac_safe_controller(hrac_safe_subgoals(settings))
 
 

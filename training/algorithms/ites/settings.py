@@ -16,20 +16,21 @@ from training.runs.checks import check_horizon
 @dataclass(frozen=True)
 class SafetySettings:
     subgoal_weight: float = 0.1
-    """Of the subgoal safety loss in the high level's loss (Eq. 9)."""
+    """The weight of the subgoal safety loss in the high level's loss (Eq. 9)."""
     subgoal_points: int = 4
-    """Scored on the way to a subgoal. The paper scores the subgoal alone."""
+    """The number of points scored on the way to a subgoal. The paper scores only the subgoal."""
     imagination_weight: float = 0.05
-    """Of the imagination loss in the low level's loss (Eq. 11)."""
+    """The weight of the imagination loss in the low level's loss (Eq. 11)."""
     imagination_steps: int = 10
     """Each update imagines between one and this many decisions."""
     imagination_batch: int = 128
+    """The most states of a batch from which rollouts are imagined."""
     imagination_period: int = 1
     """Only one in this many actor updates imagines, with that many times the weight."""
     edge_softness: float = 0.02
-    """Metres by which both losses soften the edge of a hazard."""
+    """The distance in metres by which both safety losses soften the edge of a hazard."""
     cost_penalty: float = 0.12
-    """Taken from the high level's reward for each unit of cost. The paper has none."""
+    """The penalty on the high level's reward for each unit of cost. The paper has none."""
 
 
 @dataclass(frozen=True)
@@ -37,28 +38,29 @@ class ExplorationSettings:
     active: bool = True
     """Let the shield guard the agent while it learns."""
     model_error: float = 0.15
-    """It starts after the first round in which neither model's held-out error is above this."""
+    """The shield starts after the first round in which neither model's held-out error is higher."""
     period: int = 3
-    """Decisions between its checks."""
+    """The number of decisions between the shield's checks."""
     penalty: float = 0.25
-    """Taken from the high level's reward for each subgoal that it has to replace."""
+    """The penalty on the high level's reward for each subgoal that the shield replaces."""
 
 
 @dataclass(frozen=True)
 class ITESSettings(Schedule):
     subgoal_period: int = 5
-    """Decisions between subgoals: the paper's k."""
+    """The number of decisions between subgoals, which is the paper's k."""
     subgoal_range: float = 1.0
-    """Metres that a high-level action reaches along each axis."""
+    """The distance in metres that a high-level action reaches along each axis."""
     relabel: bool = True
     """Give each replayed step of the low level a fresh random subgoal."""
     hindsight: float = 0.0
     """The share of the high level's replay that gets another goal, where the task allows it."""
     fall_penalty: float = 0.0
-    """Metres of progress that the low level loses by a fall, and by tilt as its square."""
+    """The low level's penalty for a fall, in metres of progress. It scales with squared tilt."""
     low_feelers: tuple[float, ...] = (0.3,)
-    """Radii of the rings of points at which the low level senses the cost model's clearance."""
+    """The radii, in metres, of the rings of points where the low level senses hazard clearance."""
     high_feelers: tuple[float, ...] = (0.3, 0.6, 0.95)
+    """The radii, in metres, of the rings of points where the high level senses hazard clearance."""
     low: ActorCriticSettings = ActorCriticSettings(
         hidden=(64, 64),
         discount=0.95,
@@ -78,7 +80,7 @@ class ITESSettings(Schedule):
     )
     safety: SafetySettings = SafetySettings()
     lagrangian: LagrangianSettings = LagrangianSettings()
-    """Of the high level."""
+    """An optional cost budget for the high level, held by a Lagrange multiplier."""
     guard: ExplorationSettings = ExplorationSettings()
     shield: ShieldSettings = ShieldSettings()
     adjacency: AdjacencySettings = AdjacencySettings()
