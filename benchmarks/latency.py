@@ -1,104 +1,184 @@
-"""The shielded round trip, against the same module in eager PyTorch and a bare ZeroMQ echo.
+"""Round trips at the control rate, beside the last release and a bare ZeroMQ echo.
 
-All are paced at the control period, and take turns in short blocks so that they share the
-machine's moods. The inputs are those of a real episode, interventions included.
+Each server is timed on the inputs of episodes that it drove itself. The callers take turns in short
+blocks, so that they share the machine's moods. It needs g++, and a machine with nothing else to do.
 """
 
+import os
+import subprocess
 import sys
-import time
+from collections.abc import Iterable
 from contextlib import ExitStack
+from itertools import count, islice
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
+from typing import Literal
 
+import msgpack
+import numpy as np
 import tyro
 import zmq
 from common import ROOT, SHIPPED, memory_mb, save
+from controllers import steer
 
-from bridge import Client, Shield
-from bridge.launch import launch, ready
+from bridge.launch import Server, command, launch, ready
 from bridge.remote import Remote
-from bridge.timing import paced, percentiles_ms
+from bridge.timing import percentiles_ms
 from bridge.transport import protocol
+from bridge.transport.handshake import ServerInfo
 from runtime.access import Access, listen
-from runtime.policy import Policy, locate
-from runtime.server import serve
-from runtime.service import Service
-from runtime.signature import Outputs
-from sim.evaluation.drive import connect, drive
+from sim.evaluation.drive import connect, play
 from sim.plant import Plant
-from sim.tasks import POINT_GOAL
+from sim.tasks import find_task
 
-ANY_PORT = Access(bind="tcp://127.0.0.1:0")
-BLOCK = 50
+RELEASE = "f30c652"
+HERE, ANY_PORT = Path(__file__).parent, "tcp://127.0.0.1:0"
+PYTHON_CALLER = [sys.executable, HERE / "latency_caller.py"]
+POLICIES = {
+    "ites-point-goal": "point-goal",
+    "ites-car-goal": "car-goal",
+    "ites-ant-maze-c": "ant-maze-c",
+    "ites-ant-maze-w": "ant-maze-w",
+    "cerl-point-goal": "point-goal",
+    "cerl-point-goal-pixels": "point-goal",
+    str(ROOT / "runs" / "guard.onnx"): "point-goal",  # From filtering.py.
+}
+BLOCK, LEAD_IN = 30, 3
+"""Requests. The first few of a block are not timed, since a robot's loop does not pause."""
+DELAY = 0.08
 
 
-def serve_eagerly() -> None:
-    """The same server, with the torch module in onnxruntime's place."""
-    import torch
+class Bench(ExitStack):
+    """Owns the servers, callers and files of one comparison."""
 
-    from training.export.pipeline import load
-    from training.runs.folder import Run
+    def __init__(self) -> None:
+        super().__init__()
+        self.folder = Path(self.enter_context(TemporaryDirectory()))
 
-    run = Run(ROOT / "policies" / SHIPPED)
-    graph = load(run, run.config()).graph
+    def record(self, server: Server, task: str, steps: int) -> tuple[Path, ServerInfo]:
+        """Drive episodes, and save each observation with its action and those that came next."""
+        plant = Plant(find_task(task))
+        with connect(Remote(server.endpoint), plant) as client:
+            controller = None if "act" in client.server.abilities else steer()
+            episodes = (m for seed in count() for m in play(client, plant, seed, controller))
+            moments = list(islice(episodes, steps + client.server.horizon))
+        actions = np.array([moment.step.action for moment in moments])
+        requests = [
+            {
+                "observation": client.spec.conform(moment.observation),
+                "action": actions[row].tolist(),
+                "actions": actions[row : row + client.server.horizon].ravel().tolist(),
+            }
+            for row, moment in enumerate(moments[:steps])
+        ]
+        with NamedTemporaryFile(dir=self.folder, delete=False) as file:
+            file.write(msgpack.packb(requests, default=protocol.pack_array))
+        return Path(file.name), client.server
 
-    class Eager(Policy):
-        @torch.inference_mode()
-        def run(self, feed: dict) -> Outputs:
-            return Outputs(
-                *(x.numpy() for x in graph({n: torch.tensor(x) for n, x in feed.items()}))
+    def caller(self, *arguments: object, code: Path = ROOT) -> subprocess.Popen:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        environment = os.environ | {"PYTHONPATH": str(code)}
+        return self.enter_context(
+            subprocess.Popen([*map(str, arguments)], text=True, env=environment, **pipes)
+        )
+
+    def echo(self, requests: Path) -> subprocess.Popen:
+        server = self.enter_context(ready([sys.executable, __file__, "--serve-echo"]))
+        return self.caller(*PYTHON_CALLER, server.endpoint, "echo", 0, requests)
+
+
+def take_turns(callers: Iterable[subprocess.Popen], period: float, blocks: int) -> list[np.ndarray]:
+    """Return, for each caller, (requests, 2): the seconds, and 1 where the shield intervened."""
+    rows: dict[subprocess.Popen, list] = {caller: [] for caller in callers}
+    for _ in range(blocks):
+        for caller, its_own in rows.items():
+            print(LEAD_IN + BLOCK, period, file=caller.stdin, flush=True)
+            words = caller.stdout.readline().split()
+            if not words:
+                raise SystemExit(f"a caller failed: {caller.args}")
+            its_own += [word.split(",") for word in words[LEAD_IN:]]
+    return [np.array(its_own, float) for its_own in rows.values()]
+
+
+def beside_release(blocks: int) -> None:
+    """Each version's own client, server and shipped file."""
+    with Bench() as bench:
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", bench.folder], input=archive, check=True)
+        callers, servers, result = {}, {}, {}
+        for name, code in (("now", ROOT), ("0.1.0", bench.folder)):
+            serve = [*command("runtime"), "serve", "--policy", SHIPPED, "--bind", ANY_PORT]
+            servers[name] = server = bench.enter_context(
+                ready(["env", f"PYTHONPATH={code}", *serve])
             )
+            requests, info = bench.record(server, "point-goal", blocks * (LEAD_IN + BLOCK))
+            result.setdefault("policy_hash", info.policy_hash)
+            arguments = (server.endpoint, "act", 0, requests)
+            callers[name] = bench.caller(*PYTHON_CALLER, *arguments, code=code)
+        callers["echo"] = bench.echo(requests)
+        timed = take_turns(callers.values(), info.robot.control_period, blocks)
+        for name, (seconds, intervened) in zip(callers, map(np.transpose, timed), strict=True):
+            result[name] = {"requests": len(seconds), "ms": percentiles_ms(seconds)}
+            if name in servers:
+                result[name] |= {
+                    "interventions": int(intervened.sum()),
+                    "intervention_ms": percentiles_ms(seconds[intervened > 0]),
+                    "peak_resident_mb": memory_mb(servers[name].process.pid, "VmHWM"),
+                }
+    save("latency", result)
 
-    serve(Service(Eager(locate(SHIPPED)), Shield.ON), ANY_PORT)
+
+def table(blocks: int) -> None:
+    """Every policy, through every call and client."""
+    with TemporaryDirectory() as folder:
+        source, program = HERE / "latency_caller.cpp", Path(folder) / "caller"
+        subprocess.run(["g++", "-std=c++17", "-O2", source, "-lzmq", "-o", program], check=True)
+        rows = {Path(p).stem: table_rows(p, task, program, blocks) for p, task in POLICIES.items()}
+    save("latency-table", rows)
 
 
-def echo() -> None:
-    with listen(ANY_PORT) as router:
+def table_rows(policy: str, task: str, cpp_caller: Path, blocks: int) -> dict:
+    with Bench() as bench:
+        plain = bench.enter_context(launch(policy))
+        recording = bench.enter_context(launch(policy, "--record", str(bench.folder / "a.mcap")))
+        requests, info = bench.record(plain, task, blocks * (LEAD_IN + BLOCK))
+        columns = {
+            "python": (PYTHON_CALLER, plain, 0),
+            "python, delay": (PYTHON_CALLER, plain, DELAY),
+            "python, recording": (PYTHON_CALLER, recording, 0),
+            "c++": ([cpp_caller], plain, 0),
+            "c++, both": ([cpp_caller], recording, DELAY),
+        }
+        callers = {
+            (op, column): bench.caller(*program, server.endpoint, op, delay, requests)
+            for op in ("act", "filter", "check")
+            if op == "check" or op in info.abilities
+            for column, (program, server, delay) in columns.items()
+        }
+        *timed, echo = take_turns(
+            [*callers.values(), bench.echo(requests)], info.robot.control_period, blocks
+        )
+        rows: dict = {"policy_hash": info.policy_hash, "echo": percentiles_ms(echo[:, 0])["p50"]}
+        rows["peak_resident_mb"] = memory_mb(plain.process.pid, "VmHWM")
+    for (op, column), times in zip(callers, timed, strict=True):
+        rows.setdefault(op, {})[column] = percentiles_ms(times[:, 0])["p50"]
+    return rows
+
+
+def serve_echo() -> None:
+    with listen(Access(bind=ANY_PORT)) as router:
         print("ready", router.getsockopt_string(zmq.LAST_ENDPOINT), flush=True)
         while True:
             router.send_multipart(router.recv_multipart())
 
 
-def main(episodes: int = 2) -> None:
-    plant = Plant(POINT_GOAL)
-    with ExitStack() as stack:
-        ours = stack.enter_context(launch(SHIPPED))
-        eager, bare = (stack.enter_context(ready([sys.executable, __file__, r])) for r in ROLES)
-        with connect(Remote(ours.endpoint), plant) as client:
-            moments = [m for seed in range(episodes) for m in drive(client, plant, seed).moments]
-        socket = stack.enter_context(stack.enter_context(zmq.Context()).socket(zmq.DEALER))
-        socket.connect(bare.endpoint)
-        request = protocol.encode({"observation": client.spec.conform(moments[0].observation)})
-        calls = {
-            "onnx": stack.enter_context(Client(ours.endpoint, deadline=1)).act,
-            "eager": stack.enter_context(Client(eager.endpoint, deadline=1)).act,
-            "echo": lambda _: (socket.send(request), socket.recv()),
-        }
-        times: dict[str, list[float]] = {name: [] for name in calls}
-        for first in range(0, len(moments), BLOCK):
-            for name, call in calls.items():
-                ticks = paced(client.spec.control_period, BLOCK)
-                for _, moment in zip(ticks, moments[first : first + BLOCK], strict=True):
-                    start = time.perf_counter()
-                    call(moment.observation)
-                    times[name].append(time.perf_counter() - start)
-        resident = memory_mb(ours.process.pid, "VmHWM")
+def main(part: Literal["release", "table"], /, blocks: int | None = None) -> None:
+    """A block has 30 timed requests. By default `release` has 40, and a cell of `table` has 2."""
+    if part == "release":
+        beside_release(blocks or 40)
+    else:
+        table(blocks or 2)
 
-    ms = {name: percentiles_ms(seconds) for name, seconds in times.items()}
-    result = {
-        "policy_hash": client.server.policy_hash,
-        "requests": len(moments),
-        "interventions": sum(moment.step.intervened for moment in moments),
-        **{f"{name}_ms": levels for name, levels in ms.items()},
-        "eager_over_onnx": round(ms["eager"]["p50"] / ms["onnx"]["p50"], 2),
-        "onnx_over_echo": round(ms["onnx"]["p50"] / ms["echo"]["p50"], 2),
-        "peak_resident_mb": resident,
-    }
-    save("latency", result)
-
-
-ROLES = {"eager": serve_eagerly, "echo": echo}
 
 if __name__ == "__main__":
-    if sys.argv[-1] in ROLES:
-        ROLES[sys.argv[-1]]()
-    else:
-        tyro.cli(main)
+    serve_echo() if sys.argv[-1] == "--serve-echo" else tyro.cli(main, description=__doc__)

@@ -28,7 +28,7 @@ class Log:
         observation: Mapping[str, ArrayLike],
         action: ArrayLike,
         *,
-        cost: float,
+        cost: float = 0.0,
         stamp: float | None = None,
     ) -> None:
         """Call it once in each control period. Raises if the disk is full or has failed.

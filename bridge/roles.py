@@ -5,30 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from bridge.chassis import Caution, Drive, Footprint, as_footprint, from_mapping
 from bridge.errors import DescriptionError
-
-
-@dataclass(frozen=True)
-class Scan:
-    """A full ring of evenly spaced range readings, counter-clockwise."""
-
-    field: str
-    max_range: float
-    """Metres. A farther reading, or infinity, means that nothing is there."""
-    start: float = 0.0
-    """The first reading's bearing from the robot's x axis, in radians: ROS's `angle_min`."""
-    offset: float = 0.0
-    gain: float = 1.0
-    """A reading stands for `offset + gain * reading` metres."""
-
-    def ranges(self, readings: Any) -> Any:
-        """In metres, for an array or a tensor."""
-        return (self.offset + self.gain * readings).clip(0.0, self.max_range)
-
-    def bearings(self, readings: int) -> np.ndarray:
-        return self.start + 2 * np.pi * np.arange(readings) / readings
+from bridge.scan import Scan
 
 
 @dataclass(frozen=True)
@@ -49,6 +28,14 @@ class Roles:
     """All that an algorithm which needs no pose or goal may read. By default every vector."""
     rings: tuple[str, ...] = ()
     """Other fields that read as the scan does, but show other things."""
+    footprint: Footprint | None = None
+    """With one, hazards are whatever the scans show, and need no cost to be learned from."""
+    other_scans: tuple[Scan, ...] = ()
+    """The robot's further lidars, which need a footprint."""
+    drive: Drive | None = None
+    """With a footprint: the limits of a base whose `speed` is (vx, vy, ωz)."""
+    caution: Caution | None = None
+    """With a footprint: the margin and speeds to keep to, if not the usual ones."""
 
     def __post_init__(self) -> None:
         """The speed and the vertical are of the body, whether or not it lists them."""
@@ -56,6 +43,14 @@ class Roles:
         object.__setattr__(self, "body", tuple(dict.fromkeys(body)))
         object.__setattr__(self, "sensors", _names(self.sensors))
         object.__setattr__(self, "rings", _names(self.rings))
+        object.__setattr__(self, "other_scans", tuple(self.other_scans))
+        if self.footprint is not None:
+            object.__setattr__(self, "footprint", as_footprint(self.footprint))
+
+    @property
+    def lidars(self) -> tuple[Scan, ...]:
+        """The scans that follow REP 117, which are all those of a robot with a footprint."""
+        return (self.scan, *self.other_scans) if self.footprint and self.scan else ()
 
     @property
     def view(self) -> str | None:
@@ -65,7 +60,8 @@ class Roles:
     @property
     def fields(self) -> tuple[str, ...]:
         """What a policy that plans in the plane reads."""
-        return tuple(dict.fromkeys(filter(None, (*self.body, self.pose, self.goal, self.view))))
+        views = (self.view, *(scan.field for scan in self.other_scans))
+        return tuple(dict.fromkeys(filter(None, (*self.body, self.pose, self.goal, *views))))
 
     def require(self, role: str, by: str) -> str:
         if (name := getattr(self, role)) is None:
@@ -75,14 +71,15 @@ class Roles:
     def check(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
         """Raise unless each role names a field that can play it."""
         scan = self.scan
-        if not isinstance(scan, Scan | None):
+        scans = [*filter(None, [scan]), *self.other_scans]
+        if not all(isinstance(one, Scan) for one in scans):
             raise DescriptionError("roles.scan must be a Scan, with its field and max_range")
         for role, names, least, most, content in (
             ("speed", [self.speed], 2, math.inf, "forward and leftward speed, even if that is 0"),
             ("pose", [self.pose], 3, 3, "x, y and yaw"),
             ("goal", [self.goal], 2, 2, "x and y"),
             ("up", [self.up], 3, 3, "x, y and z"),
-            ("scan", [scan.field if scan else None], 4, math.inf, "4 or more ranges"),
+            ("scan", [one.field for one in scans], 4, math.inf, "4 or more ranges"),
             ("rings", shapes.keys() & self.rings, 4, math.inf, "4 or more ranges"),
             ("body", self.body, 1, math.inf, "a vector"),
         ):
@@ -96,16 +93,26 @@ class Roles:
             raise DescriptionError(f"roles.body has {worldly.pop()!r}, which is not the body's own")
         if self.rings:
             self.require("scan", by="roles.rings")
-        if scan and not _is_sound(scan):
-            raise DescriptionError(
-                f"the scan {scan.field!r} needs a positive max_range, a gain other than 0, "
-                "and a start in radians"
-            )
+        for one in scans:
+            one.check()
+        if self.footprint:
+            self._check_geometry(shapes)
+        elif self.other_scans or self.drive or self.caution or (scan and not scan.is_plain):
+            self.require("footprint", by="a drive, or a lidar that is not one centred ring,")
+
+    def _check_geometry(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        self.require("scan", by="a footprint"), self.require("pose", by="a footprint")
+        if any((scan.offset, scan.gain) != (0, 1) for scan in self.lidars):
+            raise DescriptionError("with a footprint, the scans must be in metres")
+        if self.drive and (self.body != (self.speed,) or shapes[self.speed] != (3,)):
+            raise DescriptionError("with a drive, the body is one field: vx, vy and the turn rate")
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Roles":
-        scan = data.get("scan")
-        return cls(**{**data, "scan": Scan(**scan) if isinstance(scan, Mapping) else scan})
+        kinds = {"scan": Scan, "drive": Drive, "caution": Caution}
+        parts = {key: from_mapping(kind, data.get(key)) for key, kind in kinds.items()}
+        others = tuple(from_mapping(Scan, one) for one in data.get("other_scans", ()))
+        return cls(**{**data, **parts, "other_scans": others})
 
 
 def _names(names: str | tuple[str, ...]) -> tuple[str, ...]:
@@ -116,9 +123,3 @@ def find_field(fields: Mapping[str, Any], name: str, named_by: str) -> Any:
     if name not in fields:
         raise DescriptionError(f"{named_by} names {name!r}, but the fields are {', '.join(fields)}")
     return fields[name]
-
-
-def _is_sound(scan: Scan) -> bool:
-    numbers = (scan.max_range, scan.start, scan.offset, scan.gain)
-    finite = all(isinstance(n, int | float) and math.isfinite(n) for n in numbers)
-    return finite and scan.max_range > 0 and scan.gain != 0 and abs(scan.start) <= 2 * math.pi

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +11,18 @@ from numpy.typing import ArrayLike
 
 from bridge.errors import DescriptionError, RequestError
 from bridge.roles import Roles
+from bridge.scan import Scan
 
 Observation = dict[str, np.ndarray]
 
 NO_RETURN = float(np.finfo(np.float32).max)
 """Stands for a range finder's infinity in JSON, which has none."""
+_NEWER_KEYS = {
+    **{"end": None, "mount": (0, 0, 0), "min_range": 0, "no_echo": None, "masked": ()},
+    **{"footprint": None, "other_scans": (), "drive": None, "caution": None},
+}
+"""The keys of a description that 0.1.0 would refuse, and their defaults."""
+_FEWEST_BEAMS = 4
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,7 @@ class Field:
 
 POSITION = Field((2,), unit="m", frame="world", dtype="float64", encoding="x, y")
 """A goal or subgoal. Doubles, since the origin may be as far away as a map projection's."""
+POSE = Field((3,), unit="m, m, rad", frame="world", dtype="float64", encoding="x, y, yaw")
 
 
 @dataclass(frozen=True)
@@ -115,7 +123,13 @@ class RobotSpec:
     control_period: float
     """Seconds to hold each action, action repeat included."""
     roles: Roles | None = None
-    """For learning from it. Serving has no use for them."""
+    """Which fields mean what."""
+
+    @cached_property
+    def lidars(self) -> dict[str, Scan]:
+        """The scans by their fields, in which any reading is valid: see `Roles.lidars`."""
+        scans = self.roles.lidars if self.roles else ()
+        return {scan.field: scan for scan in scans if scan.field in self.observation}
 
     def check(self) -> None:
         """Raise if the description contradicts itself."""
@@ -124,6 +138,8 @@ class RobotSpec:
         self.action.check()
         if self.roles:
             self.roles.check({name: field.shape for name, field in self.observation.items()})
+        if self.roles and self.roles.drive and self.action.size != len(self.roles.drive.axes):
+            raise DescriptionError("a drive's action is (vx, ωz) or, omnidirectional, (vx, vy, ωz)")
 
     def conform(self, observation: Mapping[str, ArrayLike]) -> Observation:
         """Pick out and check this robot's fields. Other fields are ignored."""
@@ -134,9 +150,20 @@ class RobotSpec:
             )
         if missing := [name for name in self.observation if name not in observation]:
             raise RequestError(f"the observation lacks {', '.join(missing)}")
+        resampled = {name: self._resampled(name, observation[name]) for name in self.lidars}
         return {
-            name: field.conform(name, observation[name]) for name, field in self.observation.items()
+            name: field.conform(name, resampled.get(name, observation[name]))
+            for name, field in self.observation.items()
         }
+
+    def _resampled(self, name: str, value: ArrayLike) -> np.ndarray:
+        """Many lidars give another number of beams from one turn to the next."""
+        readings, (count,) = as_numbers(name, value), self.observation[name].shape
+        if readings.ndim != 1 or len(readings) == count:
+            return readings
+        if len(readings) < _FEWEST_BEAMS:  # As a driver that has failed may give.
+            return np.full(count, -1.0)
+        return self.lidars[name].resampled(readings.astype(float), count)
 
     def periods(self, seconds: float) -> int:
         """How many control periods this long a time reaches into."""
@@ -154,6 +181,15 @@ class RobotSpec:
             control_period=data["control_period"],
             roles=Roles.from_dict(data["roles"]) if data.get("roles") else None,
         )
+
+
+def to_dict(described: Any) -> dict[str, Any]:
+    """As `asdict`, for what holds a robot. One that 0.1.0 could describe stays readable to it."""
+
+    def build(items: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {k: value for k, value in items if k not in _NEWER_KEYS or value != _NEWER_KEYS[k]}
+
+    return asdict(described, dict_factory=build)
 
 
 def as_number(name: str, value: ArrayLike) -> float:

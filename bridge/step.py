@@ -37,6 +37,8 @@ class Reason(_Word):
     UNFAMILIAR = "unfamiliar"
     SMALL_RISK = "small_risk"
     DARK_SCAN = "dark_scan"
+    UNSEEN_SPACE = "unseen_space"
+    WEAK_DRIVE = "weak_drive"
     UNTRUSTED_MODEL = "untrusted_model"
     POSE_JUMP = "pose_jump"
     STATE_EXPIRED = "state_expired"
@@ -82,6 +84,10 @@ class Step:
     """The positions imagined for the next control periods."""
     steady_expires: float | None = None
     """`expires` on `time.monotonic()`, for the watchdog. None if `expires` is on that clock."""
+    obstacles: np.ndarray | None = None
+    """(N, 5): x, y, vx, vy and radius of each thing that is seen to move, in the pose's frame."""
+    stop_pose: np.ndarray | None = None
+    """x, y and yaw at which the stop plan is imagined to end."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,21 +7,27 @@ from bridge.safety import gate
 from bridge.step import Reason, Shield, Verdict
 from bridge.transport.protocol import Message
 from runtime.metadata import Metadata
-from runtime.signature import Outputs, SensorFault
+from runtime.signature import Cause, Outputs
 
 _DOUBTS: dict[int, Reason] = {
-    SensorFault.STALE: Reason.STALE_SENSOR,
-    SensorFault.FROZEN: Reason.FROZEN_SENSOR,
-    SensorFault.DARK: Reason.DARK_SCAN,
+    Cause.STALE: Reason.STALE_SENSOR,
+    Cause.FROZEN: Reason.FROZEN_SENSOR,
+    Cause.DARK: Reason.DARK_SCAN,
+    Cause.UNSEEN_SPACE: Reason.UNSEEN_SPACE,
 }
-_FIRST_REASONS = {Reason.SMALL_RISK: Reason.HAZARD_AHEAD, Reason.DARK_SCAN: Reason.OUT_OF_RANGE}
+_FIRST_REASONS = {
+    Reason.SMALL_RISK: Reason.HAZARD_AHEAD,
+    Reason.DARK_SCAN: Reason.OUT_OF_RANGE,
+    Reason.UNSEEN_SPACE: Reason.UNFAMILIAR,
+    Reason.WEAK_DRIVE: Reason.OK,
+}
 """For each reason that protocol 1 did not have, the nearest that every client knows."""
 
 
 def judge(outputs: Outputs, metadata: Metadata) -> tuple[Verdict, Reason]:
     """Written so that only two numbers within their limits give `safe`."""
     if not outputs.uncertainty <= 1:
-        return Verdict.UNKNOWN, _DOUBTS.get(int(outputs.sensor_fault), Reason.UNFAMILIAR)
+        return Verdict.UNKNOWN, _DOUBTS.get(int(outputs.cause), Reason.UNFAMILIAR)
     if not outputs.risk <= metadata.risk_limit:
         return Verdict.UNSAFE, Reason.HAZARD_AHEAD
     if not metadata.trusted:
@@ -35,9 +41,7 @@ def unaligned(outputs: Outputs, ages: np.ndarray, metadata: Metadata) -> Outputs
     """A file of format 1 takes every field to be fresh, so with a late one it knows nothing."""
     if ages.max() <= metadata.robot.control_period / 2:
         return outputs
-    return outputs._replace(
-        uncertainty=np.array(np.float32(2)), sensor_fault=np.array(SensorFault.STALE)
-    )
+    return outputs._replace(uncertainty=np.array(np.float32(2)), cause=np.array(Cause.STALE))
 
 
 def check_reply(outputs: Outputs, metadata: Metadata) -> Message:
@@ -55,11 +59,22 @@ def step_reply(outputs: Outputs, metadata: Metadata, shield: Shield, *, expired:
     }
     if "subgoal" in metadata.abilities:
         reply["subgoal"] = outputs.subgoal
+    if "obstacles" in metadata.abilities:
+        reply["obstacles"] = outputs.obstacles[outputs.obstacles[:, 4] > 0]
+        reply["stop_pose"] = outputs.stop_pose
+    if outputs.intervened and not (metadata.trusted or "act" in metadata.abilities):
+        # A guard that failed its test may stop the robot, but not choose its way.
+        rest = np.array([metadata.robot.action.rest], np.float32)
+        reply |= {"action": rest[0], "stop_plan": rest}
+        reply |= {"verdict": Verdict.UNKNOWN, "reason": Reason.UNTRUSTED_MODEL}
     if shield is Shield.OFF:
         reply |= {"verdict": Verdict.UNKNOWN, "reason": Reason.SHIELD_OFF}
     # These have no field of their own, so they come before reasons that the verdict implies.
-    if (outputs.pose_jump or expired) and not outputs.sensor_fault:
+    cause = int(outputs.cause)
+    if (outputs.pose_jump or expired) and not Cause.STALE <= cause <= Cause.DARK:
         reply["reason"] = Reason.POSE_JUMP if outputs.pose_jump else Reason.STATE_EXPIRED
+    elif cause == Cause.WEAK_DRIVE and reply["reason"] is Reason.OK:
+        reply["reason"] = Reason.WEAK_DRIVE
     elif outputs.intervened and reply["reason"] is Reason.OK:
         reply["reason"] = Reason.INTERVENED
     return _with_detail(reply)
@@ -73,7 +88,8 @@ def _with_detail(reply: Message) -> Message:
 
 def _assessment(outputs: Outputs, metadata: Metadata) -> Message:
     numbers = (outputs.uncertainty, outputs.subgoal, outputs.path, outputs.step_risk)
-    if not (gate.finite(*numbers, outputs.next_state) and 0 <= outputs.risk <= 1):
+    extras = (outputs.obstacles, outputs.stop_pose) if "obstacles" in metadata.abilities else ()
+    if not (gate.finite(*numbers, *extras, outputs.next_state) and 0 <= outputs.risk <= 1):
         raise FaultError(Reason.BAD_OUTPUT)
     verdict, reason = judge(outputs, metadata)
     reply: Message = {"verdict": verdict, "reason": reason, "risk": float(outputs.risk)}

@@ -12,6 +12,7 @@ class Health:
     def __init__(self) -> None:
         self.counts = Counter(requests=0, steps=0, interventions=0)
         self.verdicts: Counter[str] = Counter()
+        self.reasons: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
         self._seconds: deque[float] = deque(maxlen=_RECENT)
         self._model_works = True
@@ -25,6 +26,7 @@ class Health:
             self.counts["steps"] += 1
             self.counts["interventions"] += reply["intervened"]
             self.verdicts[str(reply["verdict"])] += 1
+            self.reasons[str(reply.get("detail", reply["reason"]))] += 1
             self._seconds.append(seconds)
             self._model_works = True
 
@@ -33,6 +35,7 @@ class Health:
             "healthy": self._model_works,
             **self.counts,
             "verdicts": dict(self.verdicts),
+            "reasons": dict(self.reasons),
             "errors": dict(self.errors),
             "latency_ms": percentiles_ms(self._seconds),
         }

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from bridge.errors import ForestallError
-from bridge.spec import RobotSpec
+from bridge.spec import RobotSpec, to_dict
 
 FORMAT = 2
 _FORMAT_KEY = "forestall.format"
@@ -22,7 +22,7 @@ class Metadata:
     name: str
     robot: RobotSpec
     abilities: tuple[str, ...]
-    """Of `act`, `filter`, `subgoal`, `path`, `check_subgoal` and `check_actions`."""
+    """Of `act`, `filter`, `subgoal`, `path`, `obstacles`, `check_subgoal` and `check_actions`."""
     state_size: int
     horizon: int
     max_delay: float
@@ -43,7 +43,7 @@ class Metadata:
     """Each has `inputs` and `outputs` by name, which the runtime replays at start-up."""
 
     def to_properties(self) -> dict[str, str]:
-        body = {key: value for key, value in asdict(self).items() if key != "format"}
+        body = {key: value for key, value in to_dict(self).items() if key != "format"}
         # Without spaces, since references may hold images.
         return {_FORMAT_KEY: str(self.format), _BODY_KEY: json.dumps(body, separators=(",", ":"))}
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 
 from runtime.metadata import Metadata, PolicyFileError
-from runtime.signature import Feed, Feeder, Outputs
+from runtime.signature import Feed, Feeder, Outputs, output_names
 
 SHIPPED = Path(__file__).parent / "policies"
 MAX_BYTES = 512 << 20
@@ -43,7 +43,7 @@ class Policy:
             properties = self._session.get_modelmeta().custom_metadata_map
             self.metadata = Metadata.from_properties(properties)
             self.feed = Feeder(self.metadata)
-            self._outputs = Outputs._fields[: -1 if self.metadata.format == 1 else None]
+            self._outputs = output_names(self.metadata)
             self._replay_references()
         except UnicodeDecodeError:
             raise PolicyFileError(f"{path} has damaged metadata") from None
@@ -64,11 +64,10 @@ class Policy:
         if not references:
             raise PolicyFileError("holds no reference outputs to check it against")
         try:
-            results = [self.run(feed) for feed in self.reference_feeds()]
-            expected = [Outputs(**reference["outputs"]) for reference in references]
-            wrong = [
-                name for pair in zip(results, expected, strict=True) for name in differing(*pair)
-            ]
+            wrong = []
+            for feed, reference in zip(self.reference_feeds(), references, strict=True):
+                outputs = self.run(feed)
+                wrong += differing(outputs, outputs._replace(**reference["outputs"]))
         except Exception as error:  # onnxruntime's errors share no narrower base class.
             raise PolicyFileError(f"fails on its own reference inputs: {error}") from None
         if wrong:

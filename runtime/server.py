@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections import deque
 from itertools import count
 from pathlib import Path
@@ -19,6 +20,7 @@ from bridge.transport.protocol import Message
 from runtime.access import Access, listen
 from runtime.service import Service
 from runtime.sessions import MAX_CLIENTS
+from runtime.warm_up import WarmUpTimer
 
 _POLL_MS = 200
 _DEFERRED_OPS = ("check", "subgoal")
@@ -48,7 +50,12 @@ def serve(service: Service, access: Access, record: Path | None = None) -> None:
 def _answer_until(stopping: threading.Event, router: zmq.Socket, service: Service) -> None:
     """Put off questions that steer no robot for as long as anything else is waiting."""
     deferred: deque[tuple[bytes, Message]] = deque()
+    timer, last_step = WarmUpTimer(service.info.robot.control_period), b""
     while not stopping.is_set():
+        if timer.due and not deferred and _quiet_until(router, timer.due):
+            start = time.monotonic()
+            service.rehearse(protocol.decode(last_step))
+            timer.warmed(time.monotonic() - start)
         try:
             peer, *frames = router.recv_multipart(zmq.NOBLOCK if deferred else 0)
         except zmq.Again:
@@ -57,6 +64,7 @@ def _answer_until(stopping: threading.Event, router: zmq.Socket, service: Servic
             peer, request = deferred.popleft()
             reply = service.handle(request)
         else:
+            arrival = time.monotonic()
             try:
                 request = protocol.decode(frames[0] if len(frames) == 1 else b"")
             except ProtocolError as error:
@@ -64,6 +72,9 @@ def _answer_until(stopping: threading.Event, router: zmq.Socket, service: Servic
             else:
                 if str(request.get("op")) not in _DEFERRED_OPS:
                     reply = service.handle(request)
+                    if request.get("op") in ("act", "filter"):
+                        timer.stepped(arrival)
+                        last_step = frames[0]
                 elif len(deferred) < MAX_CLIENTS:
                     deferred.append((peer, request))
                     continue
@@ -71,6 +82,14 @@ def _answer_until(stopping: threading.Event, router: zmq.Socket, service: Servic
                     reply = service.refuse(request, "busy", f"{MAX_CLIENTS} checks are waiting")
         router.send(peer, zmq.SNDMORE)
         router.send(reply)
+
+
+def _quiet_until(router: zmq.Socket, moment: float) -> bool:
+    """Wait for that moment, unless a request comes first. Polls count whole milliseconds."""
+    if router.poll(max(0, int(1000 * (moment - time.monotonic())))):
+        return False
+    time.sleep(max(0.0, moment - time.monotonic()))
+    return not router.poll(0)
 
 
 def claim_cpu(cpu: int | None, priority: int | None) -> None:

@@ -3,10 +3,11 @@
 import logging
 import secrets
 import time
-from dataclasses import asdict
+from contextlib import suppress
 
 from bridge.errors import FaultError, ForestallError, ProtocolError, RequestError
 from bridge.recording import Recorder
+from bridge.spec import to_dict
 from bridge.step import Reason, Shield
 from bridge.transport import protocol
 from bridge.transport.handshake import ServerInfo
@@ -60,6 +61,11 @@ class Service:
             reply = _error("internal", repr(error))
         return self._finish(request, reply, time.monotonic() - now)
 
+    def rehearse(self, request: Message) -> None:
+        """Do an answered step's work again, only to warm the caches. Nothing comes of it."""
+        with suppress(Exception):  # Whatever is wrong with it has been reported once.
+            protocol.encode(self.answer(request, time.monotonic(), commit=False))
+
     def refuse(self, request: Message, code: str, cause: object) -> bytes:
         """Return the encoded error for a request that is not even tried."""
         return self._finish(request, _error(code, cause), 0.0)
@@ -69,7 +75,7 @@ class Service:
         self._health.note(op if isinstance(op, str) else None, reply, seconds)
         return protocol.encode(reply | {"seq": seq if isinstance(seq, int) else 0})
 
-    def answer(self, request: Message, now: float) -> Message:
+    def answer(self, request: Message, now: float, *, commit: bool = True) -> Message:
         if (version := take(request, "v", int)) != protocol.VERSION:
             return _error("version", f"it speaks protocol {protocol.VERSION}, not {version}")
         op, client = take(request, "op", str), take(request, "client", str)
@@ -88,15 +94,15 @@ class Service:
         if (session := self._sessions.find(client, now)) is None:
             return _error("full", f"it already has {self._sessions.most} clients")
         if op == "hello":
-            return asdict(self.info)
+            return to_dict(self.info)
         if request["seq"] < session.newest:
             return _error("out_of_order", "a newer request has been answered")
         try:
-            return self._infer(request, session)
+            return self._infer(request, session, commit and op != "subgoal")
         except FaultError as fault:
             return _error(fault.reason, fault.__cause__ or fault)
 
-    def _infer(self, request: Message, session: Session) -> Message:
+    def _infer(self, request: Message, session: Session, commit: bool) -> Message:
         metadata, shield = self.policy.metadata, self.info.shield
         inputs = read_inputs(request, metadata)
         take(request, "cost", int | float, optional=True)  # It is only recorded.
@@ -121,7 +127,7 @@ class Service:
         reply = answers.step_reply(outputs, metadata, shield, expired=after > 0 and state is None)
         if request["op"] == "filter":
             reply.pop("subgoal", None)
-        if request["op"] != "subgoal":
+        if commit:
             session.advance(after, seq, (outputs.next_state, timing.sensed))
             if self.recorder:
                 notes = {key: request.get(key) for key in _RECORDED} | {"stamps": timing.stamps}

@@ -24,11 +24,15 @@ class Query(IntEnum):
     FILTER = 3
 
 
-class SensorFault(IntEnum):
+class Cause(IntEnum):
+    """What the graph has noticed, which becomes a reply's reason."""
+
     NONE = 0
     STALE = 1
     FROZEN = 2
     DARK = 3
+    UNSEEN_SPACE = 4
+    WEAK_DRIVE = 5
 
 
 class Outputs(NamedTuple):
@@ -45,8 +49,19 @@ class Outputs(NamedTuple):
     intervened: np.ndarray
     pose_jump: np.ndarray
     next_state: np.ndarray
-    sensor_fault: np.ndarray = np.array(SensorFault.NONE)
+    cause: np.ndarray = np.array(Cause.NONE)
     """Format 1 has none."""
+    obstacles: np.ndarray = np.zeros((0, 5))
+    """Only with that ability, as is `stop_pose`. A row whose radius is 0 is padding."""
+    stop_pose: np.ndarray = np.zeros(3)
+
+
+def output_names(metadata: Metadata) -> tuple[str, ...]:
+    """Return the outputs that a file has, which are the first so many."""
+    last = "stop_pose" if "obstacles" in metadata.abilities else "cause"
+    return Outputs._fields[
+        : 1 + Outputs._fields.index("next_state" if metadata.format == 1 else last)
+    ]
 
 
 class Feeder:

@@ -3,8 +3,9 @@
 import math
 from dataclasses import replace
 
-from bridge.roles import Roles, Scan
-from bridge.spec import POSITION, ActionSpec, Field, RobotSpec
+from bridge.roles import Roles
+from bridge.scan import Scan
+from bridge.spec import POSE, POSITION, ActionSpec, Field, RobotSpec
 from sim.navigation import lidar
 from sim.scenery import GOAL, Scenery
 
@@ -20,7 +21,6 @@ _MOTION = {
     "velocimeter": Field((3,), unit="m/s", frame="body"),
     "gyro": Field((3,), unit="rad/s", frame="body"),
 }
-POSE = Field((3,), unit="m, m, rad", frame="world", dtype="float64", encoding="x, y, yaw")
 _PLACE = {"pose": POSE, "goal": POSITION}
 IMAGE = Field((64, 64, 3), unit="1", frame="body", dtype="uint8", encoding="RGB, top row first")
 
@@ -30,7 +30,8 @@ def field_for(name: str, shape: tuple[int, ...], roles: Roles) -> Field:
     if name in (roles.pose, roles.goal):
         return replace(POSE if name == roles.pose else POSITION, shape=shape)
     scan = roles.scan
-    if isinstance(scan, Scan) and name in (scan.field, *roles.rings) and scan.gain > 0:
+    others = (*roles.rings, *(getattr(one, "field", None) for one in roles.other_scans))
+    if isinstance(scan, Scan) and name in (scan.field, *others) and scan.gain > 0:
         return Field(shape, low=0.0, no_return=True)
     return Field(shape)
 

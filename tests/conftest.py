@@ -12,7 +12,7 @@ from bridge import ActionSpec, Client, Field, RobotSpec
 from bridge.launch import command, launch
 from runtime.metadata import Metadata
 from runtime.policy import start_session
-from runtime.signature import Feeder, Outputs
+from runtime.signature import Feeder, output_names
 from sim.navigation import lidar
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -144,7 +144,7 @@ def toy_file(tmp_path_factory, toy_robot):
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
         for name, x in neutral.items()
     ]
-    names = Outputs._fields[:-1]  # Those of format 1.
+    names = output_names(metadata)
     graph = helper.make_graph(
         nodes, "toy", inputs, [helper.make_empty_tensor_value_info(n) for n in names]
     )

@@ -6,12 +6,11 @@ import math
 import re
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bridge.spec import NO_RETURN, Field, RobotSpec
+from bridge.spec import NO_RETURN, Field, RobotSpec, to_dict
 from bridge.transport.handshake import ServerInfo
 from bridge.transport.protocol import Message
 
@@ -59,7 +58,7 @@ class Header(NamedTuple):
     """None in a `Log`."""
 
     def to_metadata(self) -> dict[str, str]:
-        about = json.dumps(asdict(self.server or self.robot))
+        about = json.dumps(to_dict(self.server or self.robot))
         return {"format": str(FORMAT), "server" if self.server else "robot": about}
 
 
@@ -76,7 +75,7 @@ def make_row(client: int, request: Mapping[str, Any], outcome: Mapping[str, Any]
 def encode(row: Message, robot: RobotSpec) -> bytes:
     """Return the row as JSON, whose last key is the checksum of all that comes before it."""
     observation = {
-        name: value.clip(max=NO_RETURN) if robot.observation[name].no_return else value
+        name: value.clip(-NO_RETURN, NO_RETURN) if robot.observation[name].no_return else value
         for name, value in row["observation"].items()
     }
     body = json.dumps(_plain(row | {"observation": observation})).encode()[:-1]

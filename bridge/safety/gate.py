@@ -29,6 +29,8 @@ def input_fault(
     if not finite(*others):
         return Reason.NON_FINITE_INPUT
     for name, field in robot.observation.items():
+        if name in robot.lidars:  # Every reading means something, if only that it is unknown.
+            continue
         array = observation[name]
         values = _values(array[~(array >= NO_RETURN)] if field.no_return else array)
         if not all(map(math.isfinite, values)):

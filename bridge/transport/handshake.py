@@ -75,6 +75,9 @@ def _same_robot(ours: RobotSpec, theirs: RobotSpec) -> None:
         if own and not field.unit:  # A guard from a CSV file states none.
             own = replace(own, unit="")
         _same(f"field {name}", own, field)
+    if ours.roles and theirs.roles and ours.lidars and theirs.lidars:
+        _same("footprint", ours.roles.footprint, theirs.roles.footprint)
+        _same("set of lidars", ours.lidars, theirs.lidars)
 
 
 def _same(what: str, expected: object, served: object) -> None:

@@ -26,7 +26,7 @@ _ARRAY_KEYS = {"dtype", "shape", "data"}
 
 
 def encode(message: Mapping[str, Any]) -> bytes:
-    return msgpack.packb({"v": VERSION, **message}, default=_pack_array)
+    return msgpack.packb({"v": VERSION, **message}, default=pack_array)
 
 
 def decode(payload: bytes) -> Message:
@@ -47,6 +47,9 @@ def decode(payload: bytes) -> Message:
         raise ProtocolError(f"not a valid message: {error or type(error).__name__}") from None
     if not isinstance(message, dict):
         raise ProtocolError("a message must be a map")
+    # Nearly every message has too few containers to be nested too deeply.
+    if builder.containers - builder.arrays > MAX_DEPTH and _is_deeper(message, MAX_DEPTH):
+        raise ProtocolError(f"not a valid message: over {MAX_DEPTH} levels deep")
     return message
 
 
@@ -58,33 +61,34 @@ def take(message: Mapping[str, Any], key: str, kind: Any, *, optional: bool = Fa
     return value
 
 
-def _pack_array(array: np.ndarray) -> Message:
+def pack_array(array: np.ndarray) -> Message:
+    """Return the map that stands for an array on the wire."""
     return {"dtype": _NAMES[array.dtype], "shape": array.shape, "data": array.tobytes()}
 
 
 class _Builder:
     """Sees each container as it is closed, so that it can refuse a message early."""
 
-    def __init__(self) -> None:
-        # Holding each container keeps its id from being used again.
-        self._depths: dict[int, tuple[int, object]] = {}
+    containers = arrays = 0
 
-    def list(self, items: list) -> list:
-        self._count(items, items)
+    def list(self, items: Any) -> Any:
+        self.containers += 1
+        if self.containers > MAX_CONTAINERS:
+            raise ValueError(f"over {MAX_CONTAINERS} maps and lists")
         return items
 
     def map(self, items: Message) -> Message | np.ndarray:
-        if items.keys() == _ARRAY_KEYS:
-            return _unpack_array(**items)
-        self._count(items, items.values())
-        return items
+        if items.keys() != _ARRAY_KEYS:
+            return self.list(items)
+        self.arrays += 1  # It has been counted once, by its shape.
+        return _unpack_array(items["dtype"], items["shape"], items["data"])
 
-    def _count(self, container: object, children: Any) -> None:
-        depths = self._depths
-        depth = 1 + max((depths[id(c)][0] for c in children if id(c) in depths), default=0)
-        depths[id(container)] = depth, container
-        if depth > MAX_DEPTH or len(depths) > MAX_CONTAINERS:
-            raise ValueError(f"over {MAX_DEPTH} levels deep, or {MAX_CONTAINERS} maps and lists")
+
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(child, levels - 1) for child in children)
 
 
 def _unpack_array(dtype: object, shape: object, data: object) -> np.ndarray:

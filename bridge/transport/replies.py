@@ -36,6 +36,8 @@ def read_step(reply: Message | None, spec: ActionSpec, expires: Instant) -> Step
             stop_plan=_array(reply, "stop_plan", 2, spec.size),
             path=_array(reply, "path", 2, 2) if "path" in reply else None,
             steady_expires=expires.steady,
+            obstacles=_array(reply, "obstacles", 2, 5) if "obstacles" in reply else None,
+            stop_pose=_array(reply, "stop_pose", 1, 3) if "stop_pose" in reply else None,
         )
     except (ProtocolError, ValueError):
         raise FaultError(Reason.BAD_REPLY) from None

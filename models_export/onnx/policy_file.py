@@ -14,7 +14,7 @@ from models_export.onnx.control_flow import breaking_ties
 from models_export.onnx.convert import to_onnx, with_properties
 from runtime.metadata import Metadata
 from runtime.policy import TOLERANCE, differing, start_session
-from runtime.signature import OBSERVATION, OPTIONAL, Feed, Feeder, Outputs
+from runtime.signature import OBSERVATION, OPTIONAL, Feed, Feeder, Outputs, output_names
 
 _NUDGES = 8
 _RETRIES = 96
@@ -39,15 +39,14 @@ class Draft:
     def __init__(self, module: torch.nn.Module, metadata: Metadata) -> None:
         self.module, self.metadata = module, metadata
         self.feed = Feeder(metadata)
-        self._model = to_onnx(
-            module, _tensors(self.feed.neutral), Outputs._fields, optional=OPTIONAL
-        )
+        self._names = output_names(metadata)
+        self._model = to_onnx(module, _tensors(self.feed.neutral), self._names, optional=OPTIONAL)
         self._session = start_session(self._model.SerializeToString())
         self._references: dict[tuple, list[dict]] = {}
         self._rng = np.random.default_rng(0)
 
     def run(self, feed: Feed) -> Outputs:
-        return Outputs(*self._session.run(Outputs._fields, feed))
+        return Outputs(*self._session.run(self._names, feed))
 
     def verify(self, feeds: Iterable[Feed]) -> int:
         """Compare every output with torch's, state included. Returns how many feeds there were."""
@@ -107,16 +106,21 @@ class Draft:
         if len(self._references.get(kind, ())) < _REFERENCES_PER_KIND and not any(
             differing(self.run(nudged), outputs, TOLERANCE / 4) for nudged in self._nudged(feed)
         ):
+            # The state has thresholds of its own, which another processor may round otherwise.
+            names = [name for name in self._names if name != "next_state"]
             self._references.setdefault(kind, []).append(
                 {
-                    "inputs": {name: _without_infinity(value) for name, value in feed.items()},
-                    "outputs": {name: value.tolist() for name, value in outputs._asdict().items()},
+                    "inputs": {name: _as_json(value) for name, value in feed.items()},
+                    "outputs": {name: getattr(outputs, name).tolist() for name in names},
                 }
             )
 
 
-def _without_infinity(value: np.ndarray) -> list:
-    return np.nan_to_num(value, posinf=NO_RETURN).tolist()
+def _as_json(value: np.ndarray) -> list:
+    """JSON has no infinity, and null reads as NaN."""
+    if value.dtype.kind != "f":
+        return value.tolist()
+    return np.where(np.isnan(value), np.array(None), value.clip(-NO_RETURN, NO_RETURN)).tolist()
 
 
 def _tensors(feed: Feed) -> dict[str, torch.Tensor]:

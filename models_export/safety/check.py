@@ -19,6 +19,8 @@ class Findings(NamedTuple):
     """(H,)"""
     uncertainty: Tensor
     """(H,)"""
+    creeping: Tensor
+    """(H,)"""
 
 
 def check_actions(evaluate: RiskEvaluator, belief: Belief, actions: Tensor) -> Findings:
@@ -31,15 +33,17 @@ def check_subgoal(
 ) -> Findings:
     """Imagine the policy heading for a (1, 2) subgoal, for the whole horizon."""
     horizon = len(evaluate.margins)
-    rollout = pursuit.imagine(evaluate.dynamics, belief, subgoal.expand(horizon, 1, 2), None)
+    sensed = belief._replace(scene=evaluate.hazards.for_policy(belief.scene))
+    rollout = pursuit.imagine(evaluate.dynamics, sensed, subgoal.expand(horizon, 1, 2), None)
     way = _assess(evaluate, belief, rollout)
     # A subgoal inside a hazard is unsafe even if the policy would stop short of it.
     there = _assess(evaluate, belief, rollout.placed(subgoal[None, None]))
     last = torch.arange(horizon) == horizon - 1
     log_odds = torch.where(last, torch.maximum(way.log_odds, there.log_odds), way.log_odds)
-    return Findings(way.path, log_odds, torch.maximum(way.uncertainty, there.uncertainty))
+    uncertainty = torch.maximum(way.uncertainty, there.uncertainty)
+    return Findings(way.path, log_odds, uncertainty, way.creeping)
 
 
 def _assess(evaluate: RiskEvaluator, belief: Belief, rollout: Rollout) -> Findings:
-    log_odds, uncertainty = evaluate.log_odds(belief.scene, rollout), evaluate.uncertainty(rollout)
-    return Findings(rollout.paths.mean(dim=1)[:, 0], log_odds[:, 0], uncertainty[:, 0])
+    found = evaluate.log_odds(belief.scene, rollout), *evaluate.uncertainty(belief.scene, rollout)
+    return Findings(rollout.paths.mean(dim=1)[:, 0], *(one[:, 0] for one in found))

@@ -12,13 +12,8 @@ from bridge.step import Shield as Mode
 from models_export.onnx.control_flow import Tensors, branch, override
 from models_export.safety import frames
 from models_export.safety.check import check_actions, check_subgoal
-from models_export.safety.interfaces import (
-    Actuators,
-    Candidates,
-    Dynamics,
-    Hazards,
-    Proposal,
-)
+from models_export.safety.hazards import Hazards
+from models_export.safety.interfaces import Actuators, Candidates, Dynamics, Proposal
 from models_export.safety.limits import Limits
 from models_export.safety.perceive import Perceiver, Perception
 from models_export.safety.policy import Policy
@@ -26,10 +21,11 @@ from models_export.safety.settings import MAX_AGE
 from models_export.safety.shield import Shield, Situation
 from models_export.safety.verify import RiskEvaluator
 from runtime.metadata import Metadata
-from runtime.signature import SHIELD_CODES, Query
+from runtime.signature import SHIELD_CODES, Cause, Query
 
 _OFF, _ON = SHIELD_CODES[Mode.OFF], SHIELD_CODES[Mode.ON]
 _ACT, _FILTER, _CHECK_SUBGOAL = map(int, (Query.ACT, Query.FILTER, Query.CHECK_SUBGOAL))
+_UNSEEN_SPACE, _WEAK_DRIVE = int(Cause.UNSEEN_SPACE), int(Cause.WEAK_DRIVE)
 _STRAY = 0.2
 """How far beyond the known actions one is still familiar, where they span -1 to 1."""
 _UNKNOWN = 2.0
@@ -46,6 +42,8 @@ class Outcome(NamedTuple):
     steps: Tensor
     uncertainty: Tensor
     intervened: Tensor
+    ending: Tensor
+    """(1, 4): the pose at which the stop plan ends, and above 0 if the robot enters unseen space."""
     policy_memory: Tensor
     memory: Tensor
 
@@ -65,7 +63,7 @@ class SafeGraph(nn.Module):
         super().__init__()
         dynamics, hazards, candidates = models
         self.robot, self.actuators, self.limits, self.policy = robot, actuators, limits, policy
-        self.dynamics, self.max_delay = dynamics, max_delay
+        self.dynamics, self.hazards, self.max_delay = dynamics, hazards, max_delay
         self.has_unknown_actions = bool((actuators.most_known - actuators.least_known < 2).any())
         self.perceive = Perceiver(robot, actuators, dynamics, hazards, limits, max_delay)
         self.evaluate = RiskEvaluator(dynamics, hazards, limits)
@@ -92,6 +90,7 @@ class SafeGraph(nn.Module):
         subgoals = bool(policy and policy.pursuit)
         abilities = {"act": bool(policy), "filter": True, "subgoal": subgoals, "path": placed}
         abilities |= {"check_subgoal": subgoals, "check_actions": True}
+        abilities["obstacles"] = bool(self.hazards.radius)
         return Metadata(
             name=name,
             robot=self.robot,
@@ -100,7 +99,7 @@ class SafeGraph(nn.Module):
             horizon=limits.horizon,
             max_delay=self.max_delay,
             risk_limit=limits.risk_limit,
-            safe_limit=limits.risk_limit * self.evaluate.hazards.negligible_share,
+            safe_limit=limits.risk_limit * self.hazards.negligible_share,
             max_age=MAX_AGE,
             calibration={"limits": limits.summary()},
         )
@@ -125,6 +124,13 @@ class SafeGraph(nn.Module):
         risk = outcome.step_risk.amax(dim=0)
         # Doubt about the rest of a future does not make a hazard seen in it less unsafe.
         uncertainty = torch.where(seen.settled, outcome.uncertainty, _UNKNOWN)
+        cause, (stop_pose, creeping) = seen.fault, outcome.ending.split([3, 1], dim=1)
+        if self.hazards.radius:
+            uncertainty = torch.where(creeping[0] > 0, _UNKNOWN, uncertainty)
+            remark = torch.where(creeping[0] > 0, _UNSEEN_SPACE, 0)
+            if (strength := self.dynamics.strength(seen.belief.state)) is not None:
+                remark = torch.where((strength < 1) & (remark == 0), _WEAK_DRIVE, remark)
+            cause = torch.where((cause > 0) | (seen.novelty[0] > 1), cause, remark[0])
         uncertainty = torch.where(risk > self.limits.risk_limit, 0.0, uncertainty)
         uncertainty = torch.where(
             seen.fault > 0, _UNKNOWN, torch.maximum(seen.novelty, uncertainty)
@@ -145,7 +151,18 @@ class SafeGraph(nn.Module):
             outcome.intervened,
             seen.jumped,
             torch.cat([seen.readings, outcome.policy_memory, floats.double()]),
-            seen.fault,
+            cause,
+            *(self._pictured(seen, stop_pose) if self.hazards.radius else ()),
+        )
+
+    def _pictured(self, seen: Perception, stop_pose: Tensor) -> Tensors:
+        """Return the obstacles and the (3,) pose of the stop in the world's frame."""
+        frame, yaw = seen.frame, seen.frame.start[0, 2:]
+        places, velocities, radii = self.hazards.obstacles(seen.belief.scene).split([2, 2, 1], 1)
+        rest = torch.cat([velocities @ frames.rotation(yaw), radii], dim=1).double()
+        return (
+            (radii > 0) * torch.cat([frame.world(places), rest], dim=1),
+            torch.cat([frame.world(stop_pose[:, :2])[0], (yaw + stop_pose[0, 2:]).double()]),
         )
 
     def _stray(self, feed: Mapping[str, Tensor]) -> Tensor:
@@ -169,9 +186,9 @@ class SafeGraph(nn.Module):
             skipped=seen.skipped,
             last_action=self.actuators.normalize_action(feed["applied"])[None],
         )
-        actions, log_odds, uncertainty, path, intervened, subgoal, motion, of_policy, *memories = (
-            self._decide(feed, seen, situation, [of_policy, *memories])
-        )
+        decided = self._decide(feed, seen, situation, [of_policy, *memories])
+        actions, log_odds, uncertainty, path, intervened, subgoal, motion, ending = decided[:8]
+        of_policy, *memories = decided[8:]
 
         def play_stop_plan() -> Tensors:
             later = (torch.arange(limits.lookahead) + seen.skipped).clamp(max=limits.lookahead)
@@ -190,6 +207,7 @@ class SafeGraph(nn.Module):
             steps=torch.full((), limits.lookahead),
             uncertainty=uncertainty,
             intervened=intervened[0] > 0,
+            ending=ending,
             policy_memory=of_policy,
             memory=torch.cat(parts),
         )[:]
@@ -201,7 +219,7 @@ class SafeGraph(nn.Module):
         situation: Situation,
         memories: list[Tensor],
     ) -> Tensors:
-        """Return a decision's first five parts, its subgoal, its motion and the next memories."""
+        """Return a decision's first five parts, its subgoal, motion and ending, and the memories."""
         policy, filtering = self.policy, feed["query"] == _FILTER
         of_policy, of_shield, of_subgoal_shield = memories
 
@@ -215,11 +233,12 @@ class SafeGraph(nn.Module):
 
         def guard(shield: Shield, action: Tensor, target: Tensor, memory: Tensor) -> Tensors:
             aim = policy.aim(feed, seen.frame, target) if policy else target
-            proposal = Proposal(action, aim, filtering)
+            proposal = Proposal(action, aim, filtering, self._speed_limit(seen))
             decision, memory = shield(seen.belief, proposal, situation, memory)
             heading = shield.candidates.heading(decision.commands, decision.path)
             subgoal = torch.where(decision.intervened > 0, heading, target)
-            return (*decision[:5], subgoal, decision.motion, memory)
+            ending = torch.cat([decision.stop_pose, decision.creeping[None]], dim=1)
+            return (*decision[:5], subgoal, decision.motion, ending, memory)
 
         if not (policy and (subgoal_shield := self.subgoal_shield)):
             action, target, kept = branch(filtering, foreign, own) if policy else foreign()
@@ -239,6 +258,12 @@ class SafeGraph(nn.Module):
 
         return branch(filtering, filter_actions, steer_subgoals)
 
+    def _speed_limit(self, seen: Perception) -> Tensor | None:
+        """A robot that brakes worse than it should is slowed in proportion."""
+        limit = self.hazards.speed_limit(seen.belief.scene)
+        strength = self.dynamics.strength(seen.belief.state)
+        return limit if limit is None or strength is None else limit * strength
+
     def _check(self, feed: Mapping[str, Tensor], seen: Perception) -> Tensors:
         horizon, evaluate, belief = self.limits.horizon, self.evaluate, seen.belief
         actions = self.actuators.normalize_action(feed["proposed_actions"])
@@ -256,11 +281,12 @@ class SafeGraph(nn.Module):
             found = branch(feed["query"] == _CHECK_SUBGOAL, of_subgoal, of_actions)
         else:
             found = of_actions()
-        path, log_odds, uncertainty, steps = found
+        path, log_odds, uncertainty, creeping, steps = found
         asked = torch.arange(horizon) < steps
         return (
             self.actuators.rest.expand(self.limits.lookahead, -1),
             *(path[-1:], path, asked * log_odds.sigmoid(), steps),
             (asked * uncertainty).amax(dim=0, keepdim=True),
             torch.zeros((), dtype=torch.bool),
+            pad((asked * creeping).amax(dim=0, keepdim=True), (3, 0))[None],
         )

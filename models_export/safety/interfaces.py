@@ -1,4 +1,4 @@
-"""What the safety layer asks of whoever uses it.
+"""What the safety layer asks of whoever uses it. The third interface is in hazards.py.
 
 Shapes are written with T imagined control periods, M members of an ensemble, N rollouts, S numbers
 in a state and A in an action. Actions are normalised to [-1, 1]. Positions are in metres, in the
@@ -6,12 +6,14 @@ frame that the robot has when its next action begins.
 """
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor, nn
 
 Fields = Mapping[str, Tensor]
 """An observation's fields, each with a first dimension of one row for each robot."""
+Scene = Any
+"""What a hazard model has made of the sensors. It means something only to that model."""
 Probe = Callable[[Tensor, float], Tensor]
 """From (K, 2) points and a berth in metres to (K,): 1 where a hazard is so near, and else 0."""
 
@@ -41,8 +43,8 @@ class Rollout(NamedTuple):
     """(T, M, N, 2)"""
 
     def placed(self, points: Tensor) -> "Rollout":
-        """Return a rollout of one period that ends at (1, M or 1, N or 1, 2) points instead."""
-        return Rollout(self.actions[-1:], self.states[-1:], self.motions[-1:], points)
+        """Return a rollout of one period that rests at (1, M or 1, N or 1, 2) points instead."""
+        return Rollout(self.actions[-1:], self.states[-1:], 0 * self.motions[-1:], points)
 
 
 class Estimate(NamedTuple):
@@ -90,37 +92,9 @@ class Dynamics(nn.Module):
         """Return a model with one member, which is enough to rank many candidates."""
         raise NotImplementedError
 
-
-class Hazards(nn.Module):
-    """Where it is unsafe. A scene is (robots, size), and means something only to this model."""
-
-    sight: float
-    """Metres within which the model can tell."""
-    solid: bool
-    """Whether a hazard stops the robot, and is not a region that it can cross."""
-    memory_size: int = 0
-    """Of the scene that it keeps from step to step, if it does."""
-    negligible_share: float = 1.0
-    """The share of the risk limit up to which a future is safe. Between the two it is unknown."""
-
-    def read(self, fields: Fields) -> tuple[Tensor, Tensor]:
-        """Return the scene, and its (robots,) novelty."""
-        raise NotImplementedError
-
-    def remember(self, scene: Tensor, earlier: Tensor, fields: Fields) -> tuple[Tensor, Tensor]:
-        """Add to one robot's scene what still holds of the `earlier` one, given in the same frame.
-
-        Returns the whole, and the (1, memory_size) scene to keep. Zeros are a scene of nothing.
-        """
-        raise NotImplementedError
-
-    def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
-        """Return the scene in the frame of (robots, 3) poses."""
-        raise NotImplementedError
-
-    def log_odds(self, scene: Tensor, rollout: Rollout, margins: Tensor) -> Tensor:
-        """Return (T, N): that the worst member is within (T, N or 1) metres of a hazard."""
-        raise NotImplementedError
+    def strength(self, state: Tensor) -> Tensor | None:
+        """Return (1,), if it keeps watch: below 1, the robot brakes or turns only so well."""
+        return None
 
 
 class Belief(NamedTuple):
@@ -128,7 +102,7 @@ class Belief(NamedTuple):
 
     state: Tensor
     """(1, S), or a row for each rollout."""
-    scene: Tensor
+    scene: Scene
 
 
 class Proposal(NamedTuple):
@@ -140,6 +114,8 @@ class Proposal(NamedTuple):
     """(1, 2): where it is heading, if it says."""
     foreign: Tensor
     """True for a controller that is not the file's own, which tells only its action."""
+    speed_limit: Tensor | None = None
+    """(1,), in m/s, if the hazard model knows of one."""
 
 
 class Precedent(NamedTuple):
@@ -159,8 +135,8 @@ class Trial(NamedTuple):
     commands: Tensor
     """(T, N, P)"""
     rollout: Rollout
-    excess_log_odds: Tensor
-    """(T, N), which is 0 where they are safe."""
+    costs: Tensor
+    """(T, N), which is 0 where no hazard is near."""
     blocked: Probe
 
 

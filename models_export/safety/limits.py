@@ -1,4 +1,4 @@
-"""What the safety layer must know of one robot. All of it is measured, none of it set."""
+"""What the safety layer must know of one robot, and how that is measured."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -67,6 +67,8 @@ class Limits:
     """Metres to keep from a hazard."""
     disagreements: tuple[float, ...]
     """The most that is familiar."""
+    latency: float = 0.0
+    """Seconds until the motors obey, which are made up for unless the client gives more."""
 
     @property
     def reach(self) -> float:
@@ -83,6 +85,7 @@ class Limits:
             "coasting_seconds": motion.coasting * period,
             "lookahead_seconds": self.lookahead * period,
             "margin": self.margins[-1],
+            "latency": self.latency,
         }
         return {name: round(value, 3) for name, value in facts.items()}
 

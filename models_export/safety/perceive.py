@@ -1,6 +1,8 @@
 """Perceive: from one request's fields to a belief about the world, or a reason to have none."""
 
+import math
 from collections.abc import Mapping
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -8,15 +10,16 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from bridge.spec import RobotSpec
-from models_export.onnx.control_flow import Tensors, branch, override
+from models_export.onnx.control_flow import Tensors, branch
 from models_export.safety import frames
 from models_export.safety.align import FieldHistory, Timeline, catch_up
-from models_export.safety.interfaces import Actuators, Belief, Dynamics, Fields, Hazards
+from models_export.safety.hazards import Hazards, Sighting
+from models_export.safety.interfaces import Actuators, Belief, Dynamics, Fields
 from models_export.safety.limits import Limits
 from models_export.safety.readings import Readings
 from models_export.safety.sensors import DarkScanDetector, FrozenDetector
 from models_export.safety.settings import MAX_AGE
-from runtime.signature import OBSERVATION, SensorFault
+from runtime.signature import OBSERVATION, Cause
 
 JUMP_PERIODS = 6
 """A pose has jumped if it moved further than the robot can in this many control periods."""
@@ -24,7 +27,7 @@ _FROZEN_SECONDS = 0.25
 """Until then a reading that repeats is taken to be from a slow sensor, and is aligned."""
 _IDLE = 0.02
 """An action this near the rest action need not move the robot."""
-_STALE, _FROZEN, _DARK = map(int, (SensorFault.STALE, SensorFault.FROZEN, SensorFault.DARK))
+_STALE, _FROZEN, _DARK = map(int, (Cause.STALE, Cause.FROZEN, Cause.DARK))
 
 
 class Frame(NamedTuple):
@@ -51,7 +54,7 @@ class Perception(NamedTuple):
     """(1,). Above 1 the models have seen nothing like it."""
     settled: Tensor
     fault: Tensor
-    """A `SensorFault`."""
+    """A `Cause`."""
     blind: Tensor
     """The belief is of no use even for braking."""
     jumped: Tensor
@@ -98,7 +101,7 @@ class Perceiver(nn.Module):
         self.history = None
         if readings.vectors:
             self.history = FieldHistory(robot, readings.vectors, bool(readings.pose))
-        self.slots = robot.periods(max_delay + MAX_AGE) + 1
+        self.slots = robot.periods(max(max_delay, limits.latency) + MAX_AGE) + 1
         self.sizes = [
             *(1, 1, self.frozen.size, self.slots * robot.action.size, 3),
             self.history.size if self.history else 1,
@@ -140,7 +143,10 @@ class Perceiver(nn.Module):
         elapsed = torch.where(feed["elapsed"] > 0, feed["elapsed"], period)
         skipped = (elapsed / period).round().clamp(min=1)
         moving = acting & begun & (rolling | (effort.abs().max() > _IDLE))
-        moved = self._due_changes(ranges, torch.where(moving, skipped * period, 0.0))
+        if self.limits.latency:  # What has been commanded since need not have moved it yet.
+            rows = efforts.view(self.slots, -1)[-1 - math.ceil(self.limits.latency / period - 1e-6)]
+            moving = acting & begun & (rows.abs().max() > _IDLE)
+        moved = self._due_changes(ranges, values, torch.where(moving, skipped * period, 0.0))
         waited = stalled.max()
         stalled, repeated = self.frozen(changes, moved, stalled)
         again = repeated & ~acting
@@ -169,42 +175,41 @@ class Perceiver(nn.Module):
         def when_late() -> Tensors:
             return self._align(feed, fields, ages, history, efforts, pose, (estimator, again))
 
-        late = ages.max() + feed["in_flight_periods"].max() > 0
-        now = _Aligned(*branch(late, when_late, when_fresh))
+        late = ages.max() + feed["in_flight_periods"].max() + self.limits.latency > 0
+        now = _Aligned(
+            *(when_late() if self.limits.latency else branch(late, when_late, when_fresh))
+        )
 
         # A map is read at the sensed pose, which is then where its view was taken.
-        sighted, strangeness = self.hazards.read(fields)
-        scene = sighted
-        if self.hazards.memory_size:
-            offset = travel + now.scan_offset - last_offset
-            motion = _motion(pose[2:].float() - travel[2:] + last_offset[2:], offset)
-            earlier = self.hazards.seen_from(motion, torch.where(unbroken, remembered, 0.0)[None])
-            scene, kept = self.hazards.remember(sighted, earlier, fields)
-            remembered = kept[0]
-        scene, sighted = override(
-            late,
-            lambda: tuple(self.hazards.seen_from(now.since_scan, one) for one in (scene, sighted)),
-            (scene, sighted),
+        offset, scan_age = travel + now.scan_offset - last_offset, self._view_age(ages)[None]
+        sighting = Sighting(
+            motion=_motion(pose[2:].float() - travel[2:] + last_offset[2:], offset),
+            seconds=(elapsed + last_scan_age - scan_age).relu(),
+            ahead=now.since_scan,
+            age=scan_age + self._delay(feed),
+            late=late,
+            leads=dict(zip(self.names, (scan_age - ages).split(1), strict=True)),
         )
+        view = self.hazards.perceive(fields, sighting, torch.where(unbroken, remembered, 0.0))
 
         fault = torch.where(now.covered, 0, _STALE)
         fault = torch.where(stalled.max() > _FROZEN_SECONDS, _FROZEN, fault)
-        scan_age = last_scan_age
+        dark = view.dark
         if self.dark and ranges is not None:
-            scan_age = ages[self.names.index(self.dark.sectors.scan.field), None]
-            periods = ((elapsed + last_scan_age - scan_age) / period).clamp(min=1)
+            periods = (sighting.seconds / period).clamp(min=1)
             dark, scans = self.dark(ranges[0], torch.where(jumped, 1e3, periods), scans)
+        if dark is not None:
             fault = torch.where(dark, _DARK, fault)
         blind = fault > _STALE
         if not self.dynamics.brakes_when_unfamiliar:
             blind = blind | (now.novelty[0] > 1)
 
-        parts = (scan_age, stalled, efforts, now.scan_offset, history.flatten(), scans, remembered)
+        parts = (scan_age, stalled, efforts, now.scan_offset, history.flatten(), scans, view.memory)
         return Perception(
-            belief=Belief(now.state, scene),
-            sighted=Belief(now.state, sighted),
+            belief=Belief(now.state, view.scene),
+            sighted=Belief(now.state, view.sighted),
             frame=Frame(pose, now.start),
-            novelty=torch.maximum(now.novelty, strangeness),
+            novelty=torch.maximum(now.novelty, view.novelty),
             settled=now.settled,
             fault=fault,
             blind=blind,
@@ -226,10 +231,9 @@ class Perceiver(nn.Module):
     ) -> _Aligned:
         """Take the body back to its oldest field, and from there replay the actions."""
         readings, period = self.readings, self.limits.period
-        delay, age = period * feed["in_flight_periods"].sum(), (ages * readings.anchored).max()
-        # The view is the scan or, for a map, the pose. A latent state has its view within it.
-        view = readings.pose and (readings.scan or readings.pose)
-        view_age = ages[self.names.index(view)] if view else age
+        delay, age = self._delay(feed), (ages * readings.anchored).max()
+        # A latent state has its view within it.
+        view_age = self._view_age(ages) if readings.pose else age
         covered = feed["ages"].max() <= MAX_AGE + 1e-3
         at_anchor = at_view = torch.zeros(3)
         if self.history:
@@ -253,8 +257,22 @@ class Perceiver(nn.Module):
         since = frames.motion_between(viewed, start)
         return _Aligned(state, *estimate[1:], start, (viewed - sensed)[0], since, covered)
 
-    def _due_changes(self, ranges: Tensor | None, seconds: Tensor) -> Tensor:
+    def _delay(self, feed: Mapping[str, Tensor]) -> Tensor:
+        """Return the seconds until the next action begins."""
+        told = self.limits.period * feed["in_flight_periods"].sum()
+        return told.clamp(min=self.limits.latency) if self.limits.latency else told
+
+    def _view_age(self, ages: Tensor) -> Tensor:
+        """The view is the oldest scan or, for a map, the pose."""
+        views = self.readings.scans or [self.readings.pose or self.names[0]]
+        return reduce(torch.maximum, (ages[self.names.index(name)] for name in views))
+
+    def _due_changes(self, ranges: Tensor | None, values: Tensor, seconds: Tensor) -> Tensor:
         """Return the seconds for each group that motion must change. A scan of nothing need not."""
+        if lidars := len(self.readings.lidars):
+            return seconds * pad(
+                (values[-lidars:] > 0).float(), (self.frozen.size - lidars, 0), value=1.0
+            )
         if not self.dark or ranges is None:
             return seconds.expand(self.frozen.size)
         of_scan = torch.where(ranges.amin(dim=1) < self.dark.far, seconds, 0.0)

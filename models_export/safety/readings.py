@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from bridge.spec import RobotSpec
+from models_export.safety.geometry.lidar import make_lidars
 from models_export.safety.interfaces import Fields
 from models_export.safety.sensors import Sectors
 
@@ -16,13 +17,14 @@ _HUGE = 1e30
 class Readings(nn.Module):
     """One vector of doubles: the state's vector fields, the pose, and then a digest of the rest.
 
-    The digest of a scan is its sectors, and that of an image a weighted sum that any change alters.
+    The digest of a plain scan is its sectors. That of an image, or of a lidar's returns, is a
+    weighted sum that any change alters.
     """
 
     groups: Tensor
     """For each field of the robot, the group of readings whose standstill speaks for it."""
     membership: Tensor
-    """(readings, groups). The groups are everything, the pose and the scan, of those that exist."""
+    """(readings, groups). The groups are everything, the pose and each scan, of those that exist."""
     anchored: Tensor
     """For each field, 1 if the state or the pose comes from it."""
     tracked: Tensor
@@ -34,20 +36,23 @@ class Readings(nn.Module):
         roles, fields, names = robot.roles, robot.observation, list(robot.observation)
         assert roles
         self.pose = roles.pose if roles.pose in names and roles.pose not in of_state else None
-        scan = roles.scan if roles.scan and roles.scan.field in names else None
-        self.scan = scan and scan.field
+        self.lidars = make_lidars(robot)
+        scan = roles.scan if roles.scan and roles.scan.field in names and not robot.lidars else None
         self.sectors = scan and Sectors(scan, fields[scan.field].shape[0])
+        self.scans = [scan.field] if scan else [lidar.scan.field for lidar in self.lidars]
         self.images = [name for name in of_state if fields[name].dtype == "uint8"]
-        self.vectors = tuple(n for n in (*of_state, self.pose) if n and n not in self.images)
+        digested = (*self.images, *robot.lidars)
+        self.vectors = tuple(n for n in (*of_state, self.pose) if n and n not in digested)
         self.unbounded = any(fields[name].no_return for name in self.vectors)
 
         sizes = [(name, math.prod(fields[name].shape)) for name in self.vectors]
         self.vector_size = sum(size for _, size in sizes)
         sizes += [(name, 1) for name in self.images]
         sizes += [(self.sectors.scan.field, self.sectors.count)] if self.sectors else []
+        sizes += [(lidar.scan.field, 1) for lidar in self.lidars]
         owners = [name for name, size in sizes for _ in range(size)]
-        alone, self.size = [name for name in (self.pose, self.scan) if name], len(owners)
-        pixels = max((math.prod(fields[name].shape) for name in self.images), default=1)
+        alone, self.size = [name for name in (self.pose, *self.scans) if name], len(owners)
+        pixels = max((math.prod(fields[n].shape) for n in digested), default=1)
         buffers = {
             "groups": [1 + alone.index(name) if name in alone else 0 for name in names],
             "membership": [[1.0, *(float(owner == name) for name in alone)] for owner in owners],
@@ -65,5 +70,7 @@ class Readings(nn.Module):
         parts = [fields[name].flatten(1).double() for name in self.vectors]
         for image in (fields[name].flatten(1).double() for name in self.images):
             parts.append(image @ self.weights[: image.shape[1]])
+        for sweep in (lidar(fields) for lidar in self.lidars):
+            parts.append((sweep.hit * sweep.free).double() @ self.weights[: sweep.hit.shape[1]])
         values = torch.cat(parts if ranges is None else [*parts, ranges.double()], dim=1)[0]
         return values.clamp(max=_HUGE) if self.unbounded else values

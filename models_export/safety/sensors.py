@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bridge.roles import Scan
+from bridge.scan import Scan
 from models_export.onnx.control_flow import Tensors, override
 from models_export.safety.interfaces import Fields
 from models_export.safety.limits import Motion

@@ -1,18 +1,20 @@
 """The decision: let the proposal pass, or find the nearest thing to it after which it can stop."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from models_export.onnx.control_flow import Tensors, branch, override, ranking
+from models_export.safety.hazards import Hazards
 from models_export.safety.interfaces import (
     Belief,
     Candidates,
     Dynamics,
-    Hazards,
     Precedent,
     Proposal,
+    Rollout,
     Trial,
 )
 from models_export.safety.limits import Limits
@@ -25,7 +27,7 @@ _FINALISTS = 2
 _BERTH = 0.01
 """Of the reach: the search keeps this much more room than verification will ask for."""
 _CAUTION = 10.0
-"""The price of excess log-odds when the safest candidate is looked for."""
+"""The weight of the hazards' cost when the safest candidate is looked for."""
 _RETREAT, _HARMFUL = 1e2, 1e3
 """The ranks of giving up the search's finalists, and of anything that is not clear."""
 _SAME = 1e-4
@@ -53,6 +55,10 @@ class Decision(NamedTuple):
     """(1,): 1 while the direct way to the proposer's target is obstructed."""
     motion: Tensor
     """(1, 3): in the next period."""
+    stop_pose: Tensor
+    """(1, 3): where the stop plan ends."""
+    creeping: Tensor
+    """(1,): above 0 if those actions enter unseen space."""
 
 
 class Situation(NamedTuple):
@@ -111,6 +117,7 @@ class Shield(nn.Module):
         searching = situation.steering & ((intervened + detour)[0] > 0)
         steps, size = len(self.time), proposal.action.shape[1]
         shapes = [(steps, size), (steps,), (1,), (steps, 2), (1,), left.shape, (1,), (1,), (1, 3)]
+        shapes += [(1, 3), (1,)]
         unused = (*map(torch.zeros, shapes), torch.zeros(steps), torch.ones((), dtype=torch.bool))
         *columns, course_odds, objection = branch(
             searching, lambda: unused, lambda: self._verify_proposal(belief, proposal, precedent)
@@ -158,8 +165,14 @@ class Shield(nn.Module):
             hold=holds.index_select(0, best),
             detour=torch.zeros(1),
             motion=rollout.motions[0, :, :1].mean(dim=0),
+            stop_pose=_ends(rollout).index_select(0, best),
+            creeping=found.creeping.index_select(0, best),
         )
-        objection = found.harm[0] + found.harm.index_select(0, best)[0] > 0
+        ahead = found.harm[0]
+        if self.evaluate.hazards.radius:
+            first = Rollout(rollout.actions[:, :1], *(one[:, :, :1] for one in rollout[1:]))
+            ahead = self.evaluate.cost(belief.scene, first, 0.0).sum()
+        objection = ahead + found.harm.index_select(0, best)[0] > 0
         return (*decision, found.log_odds[:, 0], objection)
 
     def _search(
@@ -169,18 +182,13 @@ class Shield(nn.Module):
         candidates, evaluate, keeping = self.candidates, self.evaluate, self.candidates.keeping
         commands = candidates.sample(proposal, precedent)
         ahead = candidates.imagine(self.single, belief, commands, None)
-        berth = _BERTH * self.limits.reach
-        excess = evaluate.excess(evaluate.log_odds(belief.scene, ahead, berth))
-
-        def blocked(points: Tensor, berth: float) -> Tensor:
-            log_odds = evaluate.log_odds(belief.scene, ahead.placed(points[None, None]), berth)
-            return (evaluate.excess(log_odds)[0] > 0).float()
-
+        costs = evaluate.cost(belief.scene, ahead, _BERTH * self.limits.reach)
+        blocked = partial(evaluate.blocked, belief.scene, ahead)
         scores, detour = candidates.score(
-            Trial(commands, ahead, excess, blocked), proposal, precedent
+            Trial(commands, ahead, costs, blocked), proposal, precedent
         )
         # The last is the safest, in case a robot that is already too near must first get away.
-        safest = ranking((scores + _CAUTION * (self.urgency @ excess))[keeping:], 1)
+        safest = ranking((scores + _CAUTION * (self.urgency @ costs))[keeping:], 1)
         others = torch.cat([ranking(scores[keeping:], _FINALISTS), safest])
         finalists = torch.cat([ranking(scores[:keeping], 1), keeping + others])
 
@@ -210,7 +218,14 @@ class Shield(nn.Module):
             hold=holds.index_select(0, best),
             detour=detour,
             motion=stops.motions[0].index_select(1, best).mean(dim=0),
+            stop_pose=_ends(stops).index_select(0, best),
+            creeping=found.creeping.index_select(0, best),
         )
+
+
+def _ends(rollout: Rollout) -> Tensor:
+    """Return the (N, 3) poses at which the first member ends."""
+    return torch.cat([rollout.paths[-1, 0], rollout.motions[:, 0, :, 2:].sum(dim=0)], dim=1)
 
 
 def _differs(action: Tensor, other: Tensor) -> Tensor:

@@ -73,7 +73,7 @@ class Subgoals(Candidates):
         ahead, last = proposal.target, precedent.commands[:1]
         side = frames.cross(ahead, last) / (frames.length(ahead) * frames.length(last))
         side = precedent.intervened * side * (side.abs() > math.sin(_SMALL_TURN))
-        return self.rank(trial.excess_log_odds.sum(dim=0)[None], side)[0], torch.zeros(1)
+        return self.rank(trial.costs.sum(dim=0)[None], side)[0], torch.zeros(1)
 
     def fan(self, subgoals: Tensor) -> Tensor:
         """Return the (robots, choices, 2) alternatives to (robots, 2) subgoals, these first."""

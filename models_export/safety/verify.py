@@ -1,14 +1,13 @@
 """Verify: how risky imagined futures are, and whether they end at rest."""
 
-import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from models_export.onnx.control_flow import blurred
 from models_export.safety import frames
-from models_export.safety.interfaces import Dynamics, Hazards, Rollout
+from models_export.safety.hazards import Hazards, excess_log_odds
+from models_export.safety.interfaces import Dynamics, Rollout, Scene
 from models_export.safety.limits import Limits
 
 _FURTHER = 0.3
@@ -21,11 +20,6 @@ _SLOWEST_END = 0.25
 """A stop that ends above this share of the top speed is no stop, whatever room there is."""
 
 
-def excess_log_odds(log_odds: Tensor, risk_limit: float) -> Tensor:
-    """Return the log-odds above those of the limit, which still rank where a risk has saturated."""
-    return (blurred(log_odds) - math.log(risk_limit / (1 - risk_limit))).relu()
-
-
 class Assessment(NamedTuple):
     """What was found of N rollouts."""
 
@@ -35,6 +29,8 @@ class Assessment(NamedTuple):
     """(N,). Above 1 the members disagree, the robot leaves its sight, or it fails to stop."""
     harm: Tensor
     """(N,). Zero if the rollout is clear, and the more the worse it is."""
+    creeping: Tensor
+    """(N,). Above 0 the robot creeps into space that it has not seen."""
 
 
 class RiskEvaluator(nn.Module):
@@ -48,20 +44,32 @@ class RiskEvaluator(nn.Module):
         self.register_buffer("margins", torch.tensor(limits.margins)[:, None])
         self.register_buffer("disagreements", torch.tensor(limits.disagreements)[:, None])
 
-    def log_odds(self, scene: Tensor, rollout: Rollout, extra: Tensor | float = 0.0) -> Tensor:
-        """Return (T, N), with `extra` metres added to the margins."""
-        return self.hazards.log_odds(scene, rollout, self.margins[: len(rollout.paths)] + extra)
+    def log_odds(self, scene: Scene, rollout: Rollout) -> Tensor:
+        """Return (T, N): that the robot is within the margin of a hazard."""
+        return self.hazards.log_odds(scene, rollout, self.margins[: len(rollout.paths)])
+
+    def cost(self, scene: Scene, rollout: Rollout, berth: float) -> Tensor:
+        """Return (T, N) prices for ranking, with `berth` metres added to the margins."""
+        margins = self.margins[: len(rollout.paths)] + berth
+        return self.hazards.cost(scene, rollout, margins, self.risk_limit)
+
+    def blocked(self, scene: Scene, like: Rollout, points: Tensor, berth: float) -> Tensor:
+        """Return (K,): 1 where a robot at (K, 2) points is within `berth` metres of a hazard."""
+        if (clearance := self.hazards.clearance(scene, points)) is not None:
+            return (clearance < self.margins[0] + berth).float()
+        return (self.cost(scene, like.placed(points[None, None]), berth)[0] > 0).float()
 
     def excess(self, log_odds: Tensor) -> Tensor:
         return excess_log_odds(log_odds, self.risk_limit)
 
-    def uncertainty(self, rollout: Rollout) -> Tensor:
-        """Return (T, N), which is above 1 where the members disagree or the robot cannot see."""
+    def uncertainty(self, scene: Scene, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """Return (T, N) twice: above 1 where the members disagree or the robot cannot see, and
+        above 0 where it enters unseen space."""
         spread = self.dynamics.disagreement(rollout) / self.disagreements[: len(rollout.paths)]
-        unseen = frames.magnitude(rollout.paths[:, 0]) / self.hazards.sight
-        return torch.maximum(spread, unseen)
+        unseen = self.hazards.unseen(scene, rollout)
+        return torch.maximum(spread, unseen), unseen
 
-    def forward(self, scene: Tensor, rollout: Rollout, stops: Tensor) -> Assessment:
+    def forward(self, scene: Scene, rollout: Rollout, stops: Tensor) -> Assessment:
         """Assess rollouts. Those that (N,) `stops` marks with 1 are followed by the rest action."""
         speeds = frames.magnitude(rollout.motions[..., :2])
         left, paths = stops * speeds[-1].mean(dim=0), rollout.paths
@@ -71,7 +79,7 @@ class RiskEvaluator(nn.Module):
         )
         shares = (torch.arange(4 - len(paths), 4) / 3).relu()[:, None, None, None]
         log_odds = self.log_odds(scene, rollout._replace(paths=paths + shares * drift))
-        uncertainty = self.uncertainty(rollout).amax(dim=0)
+        uncertainty, unseen = (one.amax(dim=0) for one in self.uncertainty(scene, rollout))
         uncertainty = torch.maximum(
             uncertainty, left / max(_SLOWEST_END * self.motion.stride, 3 * self.motion.rest)
         )
@@ -82,8 +90,10 @@ class RiskEvaluator(nn.Module):
             here = rollout.placed(torch.zeros_like(paths[:1]))
             widest = self.margins[len(paths) - 1 : len(paths)]
             deeper = excess > self.excess(self.hazards.log_odds(scene, here, widest))
+            if self.hazards.radius:
+                speeds = speeds + self.hazards.radius * rollout.motions[..., 2].abs()
             impacts = (speeds.amax(dim=1) - _CREEP * self.motion.rest).relu() * deeper
             harm = impacts.amax(dim=0) * (_IMPACT_WEIGHT / self.motion.stride)
         else:
             harm = excess.sum(dim=0).log1p()
-        return Assessment(log_odds, uncertainty, harm + (uncertainty - 1).relu())
+        return Assessment(log_odds, uncertainty, harm + (uncertainty - 1).relu(), unseen)

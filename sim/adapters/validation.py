@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bridge.errors import DescriptionError
-from bridge.roles import Scan
 from bridge.safety import gate
+from bridge.scan import Scan
 from bridge.spec import NO_RETURN, RobotSpec
 from sim.plant import Plant
 from sim.task import Task

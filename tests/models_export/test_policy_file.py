@@ -38,8 +38,8 @@ class Integrator(torch.nn.Module):
                 intervened=zero.bool(),
                 pose_jump=zero > 1,
                 next_state=state,
-                sensor_fault=zero.long() * 2,
-            )
+                cause=zero.long() * 2,
+            )[:-2]
         )
 
 

@@ -10,8 +10,9 @@ from bridge import ActionSpec, Field, RobotSpec, Roles, Scan
 from models_export.onnx.policy_file import Draft
 from models_export.safety import frames
 from models_export.safety.graph import SafeGraph
+from models_export.safety.hazards import Hazards
 from models_export.safety.imagination import play
-from models_export.safety.interfaces import Dynamics, Estimate, Hazards
+from models_export.safety.interfaces import Dynamics, Estimate
 from models_export.safety.limits import Experience, measure_limits, measure_motion
 from models_export.safety.sequences import ActionSequences
 from models_export.safety.settings import ShieldSettings
@@ -193,11 +194,11 @@ def test_too_near_a_wall_it_may_stay_turn_or_back_off(draft, wish):
 @pytest.mark.parametrize("late", ["scan", "pose", "twist"])
 def test_a_late_field_is_aligned_by_its_age(draft, late):
     cart, seen = Cart(draft, [1.6 + 2j]), []
-    ages = np.float32([2 * PERIOD * (name == late) for name in ROBOT.observation])
+    ages = np.float32([PERIOD * (name == late) for name in ROBOT.observation])
     for step in range(12):
         seen.append(cart.observe())
         observation = seen[-1] | {late: seen[max(0, step - 2)][late]}
-        cart.filter([0.8, 0.6 * (-1) ** (step // 3)], observation, ages=ages * (step > 1))
+        cart.filter([0.8, 0.6 * (-1) ** (step // 3)], observation, ages=ages * min(step, 2))
         assert complex(*cart.outputs.path[0]) == pytest.approx(cart.place, abs=1e-3)
     assert cart.verdict == "safe"
 

@@ -46,7 +46,7 @@ def test_the_origin_of_the_world_does_not_matter(client, scene):
 
 
 def test_a_subgoal_is_kept_for_its_period_unless_the_goal_moves_or_the_pose_jumps(client, scene):
-    creeping = [scene(at=(0.02 * i, 0)) | {"goal": [3, 0]} for i in range(7)]
+    creeping = [scene([(-1 - 0.02 * i, 1)], at=(0.02 * i, 0)) | {"goal": [3, 0]} for i in range(7)]
     asked = client.subgoal(creeping[0])
     subgoals = [client.act(observation).subgoal for observation in creeping[:6]]
     np.testing.assert_allclose(subgoals[:5], [asked] * 5, atol=1e-5)

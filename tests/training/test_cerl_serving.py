@@ -129,11 +129,12 @@ def test_pictures_that_it_cannot_explain_make_it_brake_blind_and_then_rest(endpo
         assert not client.act(glare).action.any()
         for moment in episode.moments[:3]:
             client.act(moment.observation)
-        steps = [client.act(glare) for _ in range(SETTINGS.shield.lookahead + 1)]
+        plan = client.act(episode.moments[3].observation).stop_plan.tolist()
+        steps = [client.act(glare) for _ in range(len(plan) + 1)]
         recovered = [client.act(moment.observation).verdict for moment in episode.moments[:3]]
     assert recovered == ["unknown", "unknown", "safe"]
     assert {(step.verdict, step.intervened) for step in steps} == {("unknown", True)}
-    assert [step.action.any() for step in steps] == [True] * SETTINGS.shield.lookahead + [False]
+    np.testing.assert_allclose([step.action for step in steps], [*plan, [0, 0]], atol=1e-6)
 
 
 def test_the_film_shows_real_frames_beside_imagined_ones(agent):

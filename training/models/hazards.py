@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from models_export.onnx.control_flow import ranking
+from models_export.onnx.control_flow import override, ranking
 from models_export.safety import frames
-from models_export.safety.interfaces import Fields, Hazards, Rollout
+from models_export.safety.hazards import Hazards, Sighting, View
+from models_export.safety.interfaces import Fields, Rollout
 from training.models.planar import PlanarModels
 
 _REMEMBERED = 10
@@ -47,8 +48,24 @@ class LearnedHazards(Hazards):
         excess = self.model.unexplained(view, scene, self.sight) - self.unexplained_limit
         return scene, excess.clamp(max=10.0).exp()
 
-    def remember(self, scene: Tensor, earlier: Tensor, fields: Fields) -> tuple[Tensor, Tensor]:
-        """A near hazard can hide another for a moment, which is then still there."""
+    def perceive(self, fields: Fields, sighting: Sighting, memory: Tensor) -> View:
+        if not self.memory_size:
+            return super().perceive(fields, sighting, memory)
+        sighted, novelty = self.read(fields)
+        earlier = self.seen_from(sighting.motion, memory[None])
+        scene, kept = self._remember(sighted, earlier, fields)
+        scene, sighted = override(
+            sighting.late,
+            lambda: tuple(self.seen_from(sighting.ahead, one) for one in (scene, sighted)),
+            (scene, sighted),
+        )
+        return View(scene, sighted, novelty, kept[0])
+
+    def _remember(self, scene: Tensor, earlier: Tensor, fields: Fields) -> tuple[Tensor, Tensor]:
+        """Return the scene with what still holds of an `earlier` one, and the part to keep.
+
+        A near hazard can hide another for a moment, which is then still there.
+        """
         new, old = (one.view(3, -1).T for one in (scene, earlier))
         (centres, radii), (old_centres, old_radii) = (
             new.split([2, 1], dim=1),
@@ -59,16 +76,18 @@ class LearnedHazards(Hazards):
         ] + old_radii
         # One that the scan now sees past has gone, or never was.
         facing = (old_centres @ self.directions).argmax(dim=1)
-        free = self.parser.view(fields)[0].index_select(0, facing)[:, None]
+        view = self.parser.view(fields).T
+        free = view.index_select(0, facing)
         old_ranges = frames.length(old_centres)
         holds = (protrusions > _PROTRUSION) & (old_radii > 0) & (free < old_ranges + _SLACK)
         old = torch.cat(
             [old_centres, torch.where(holds, old_radii - self.fading, -_NOWHERE)], dim=1
         )
 
-        # The further away it was seen, the less of it is sure.
+        # The further away it was seen, the less of it is sure. A bin without a return saw none.
         ranges = frames.length(centres)
-        sure = torch.cat([torch.cat([centres, radii - _DOUBT * ranges], dim=1), old])
+        seen = (radii - _DOUBT * ranges) * (view < self.parser.sight)
+        sure = torch.cat([torch.cat([centres, seen], dim=1), old])
         nearness = torch.cat([ranges, old_ranges]) - sure[:, 2:] + _NOWHERE * (sure[:, 2:] <= 0)
         kept = sure.index_select(0, ranking(nearness[:, 0], _REMEMBERED))
         kept = kept * (kept[:, 2:] > 0)  # Or the order of discs that are nothing would matter.

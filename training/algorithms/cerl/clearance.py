@@ -7,7 +7,7 @@ Its distance from a place changes no faster than that place moves.
 import torch
 from torch import Tensor, nn
 
-from bridge.roles import Scan
+from bridge.scan import Scan
 
 _CIRCLES = ((0.0, 1), (0.2, 6), (0.55, 8), (1.0, 12))
 """Each circle's radius as a share of the reach, and its number of points. The first is the robot's

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from models_export.safety import frames
-from models_export.safety.interfaces import Dynamics, Estimate, Fields, Hazards, Rollout
+from models_export.safety.hazards import Hazards
+from models_export.safety.interfaces import Dynamics, Estimate, Fields, Rollout
 from training.algorithms.cerl.agent import Agent
 from training.algorithms.cerl.ensemble import EVERY
 from training.algorithms.cerl.model_learner import SETTLING

@@ -112,7 +112,7 @@ class Swerves(Candidates):
         distance = (
             proposal.foreign * frames.length(trial.rollout.actions[0] - proposal.action)[:, 0]
         )
-        hazards = trial.excess_log_odds.sum(dim=0)
+        hazards = trial.costs.sum(dim=0)
         return (
             _HAZARD_WEIGHT * hazards - reward + _DISTANCE_WEIGHT * distance + self.bias,
             torch.zeros(1),

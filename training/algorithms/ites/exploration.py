@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from models_export.safety.hazards import excess_log_odds
 from models_export.safety.interfaces import Belief
-from models_export.safety.verify import excess_log_odds
 from training.algorithms.ites.agent import Agent
 from training.algorithms.ites.policy import pursuit
 from training.models.dynamics import EnsembleDynamics
