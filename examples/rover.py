@@ -111,6 +111,7 @@ def make_task():
             pose="pose",
             goal="goal",
             scan=Scan("ranges", MAX_RANGE, start=-np.pi),
+            footprint=RADIUS,
         ),
         units={"twist": "m/s, m/s, rad/s", "ranges": "m"},
         actions=("left", "right"),

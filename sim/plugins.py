@@ -16,7 +16,7 @@ _NAME = re.compile(r"(?P<module>\w+(\.\w+)*):\w+")
 
 
 def is_plugin(name: str) -> bool:
-    return ":" in name
+    return ":" in name and not name.lower().endswith(".toml")
 
 
 def make(name: str, kind: Any, advice: str) -> Any:

@@ -121,6 +121,8 @@ class Task(Description):
     evaluation: Evaluation | None = None
     floor_plan: Maze | None = None
     """The maze's layout, for drawing only: no policy may see it."""
+    controller: Callable[[Observation], np.ndarray] | None = None
+    """What drives behind a guard, if the user names no controller."""
 
     @property
     def action_repeat(self) -> int:

@@ -9,10 +9,12 @@ from typing import Any
 
 from bridge.command import require_extra
 from bridge.errors import ForestallError
+from bridge.robot_file import read_robot
 from sim import plugins, robots
 from sim import scenery as sceneries
 from sim.adapters.benchmark_tasks import ask_safety_gymnasium, on_safety_gymnasium
 from sim.maze import plans as mazes
+from sim.planar.task import planar_task
 from sim.scenery import Scenery
 from sim.task import Evaluation, Route, Simulator, Task, minus_distance
 
@@ -106,8 +108,14 @@ _OURS = (
 TASKS = {task.name: task for task in (*_OURS, *starmap(on_safety_gymnasium, BENCHMARKS.items()))}
 
 
+def is_robot_file(name: str) -> bool:
+    return name.lower().endswith(".toml")
+
+
 @cache
 def find_task(name: str) -> Task:
+    if is_robot_file(name):
+        return planar_task(read_robot(name))
     if name in TASKS:
         return TASKS[name]
     if plugins.is_plugin(name):
@@ -116,5 +124,5 @@ def find_task(name: str) -> Task:
         return ask_safety_gymnasium(name, ours=(POINT_GOAL, CAR_GOAL))
     raise ForestallError(
         f"unknown task {name!r}; choose from {', '.join(task.name for task in _OURS)}, "
-        "a name of Safety-Gymnasium's, or my_package.module:make_task"
+        "a robot file, a name of Safety-Gymnasium's, or my_package.module:make_task"
     )

@@ -43,7 +43,7 @@ class Outcome(NamedTuple):
     uncertainty: Tensor
     intervened: Tensor
     ending: Tensor
-    """(1, 4): the pose at which the stop plan ends, and above 0 if the robot enters unseen space."""
+    """(1, 4): the pose at which the stop plan ends, and above 0 if it enters unseen space."""
     policy_memory: Tensor
     memory: Tensor
 
@@ -219,7 +219,7 @@ class SafeGraph(nn.Module):
         situation: Situation,
         memories: list[Tensor],
     ) -> Tensors:
-        """Return a decision's first five parts, its subgoal, motion and ending, and the memories."""
+        """Return a decision's first five parts, its subgoal, motion and ending, and memories."""
         policy, filtering = self.policy, feed["query"] == _FILTER
         of_policy, of_shield, of_subgoal_shield = memories
 

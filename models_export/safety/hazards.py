@@ -58,7 +58,7 @@ class Hazards(nn.Module):
     negligible_share: float = 1.0
     """The share of the risk limit up to which a future is safe. Between the two it is unknown."""
     radius: float = 0.0
-    """Metres to the robot's farthest part, if the model knows its shape. Such a model has `cost`
+    """Metres to the robot's farthest part, if the model knows its shape. Such a model has `price`
     judge the proposer's course, lets the robot creep into unseen space, and lists `obstacles`."""
 
     def read(self, fields: Fields) -> tuple[Scene, Tensor]:
@@ -81,14 +81,14 @@ class Hazards(nn.Module):
         )
         return View(scene, scene, novelty, memory)
 
-    def cost(self, scene: Scene, rollout: Rollout, margins: Tensor, risk_limit: float) -> Tensor:
+    def price(self, scene: Scene, rollout: Rollout, margins: Tensor, risk_limit: float) -> Tensor:
         """Return (T, N) prices by which to rank many rollouts, 0 where no hazard is near."""
         return excess_log_odds(self.log_odds(scene, rollout, margins), risk_limit)
 
     def clearance(self, scene: Scene, points: Tensor) -> Tensor | None:
         """Return (K,) metres that a robot at (K, 2) points has to spare, if it turns as it likes.
 
-        Without it, routes are found by `cost`.
+        Without it, routes are found by `price`.
         """
         return None
 

@@ -23,6 +23,8 @@ def play(
 
     A command is the action itself, unless `control(states, commands)` turns it into one.
     """
+    if not control and (rollout := dynamics.shortcut(state, commands, braking)):
+        return rollout
     return _roll(
         dynamics, state, commands, braking, control and (lambda s, _, c: control(s, c)), False
     )

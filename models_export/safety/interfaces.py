@@ -8,6 +8,7 @@ frame that the robot has when its next action begins.
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
+import torch
 from torch import Tensor, nn
 
 Fields = Mapping[str, Tensor]
@@ -42,9 +43,14 @@ class Rollout(NamedTuple):
     paths: Tensor
     """(T, M, N, 2)"""
 
+    def poses(self) -> Tensor:
+        """Return (T, M, N, 3): the positions, with the yaws."""
+        return torch.cat([self.paths, self.motions[..., 2:].cumsum(dim=0)], dim=-1)
+
     def placed(self, points: Tensor) -> "Rollout":
         """Return a rollout of one period that rests at (1, M or 1, N or 1, 2) points instead."""
-        return Rollout(self.actions[-1:], self.states[-1:], 0 * self.motions[-1:], points)
+        still = points.new_zeros(*points.shape[:-1], 3)
+        return Rollout(self.actions[-1:], self.states[-1:], still, points)
 
 
 class Estimate(NamedTuple):
@@ -91,6 +97,10 @@ class Dynamics(nn.Module):
     def single(self) -> "Dynamics":
         """Return a model with one member, which is enough to rank many candidates."""
         raise NotImplementedError
+
+    def shortcut(self, state: Tensor, actions: Tensor, braking: Tensor | None) -> Rollout | None:
+        """Return what `imagination.play` would, if the model has a quicker way than by `step`."""
+        return None
 
     def strength(self, state: Tensor) -> Tensor | None:
         """Return (1,), if it keeps watch: below 1, the robot brakes or turns only so well."""

@@ -158,7 +158,7 @@ def measure_limits(
         risk_limit=settings.risk_limit,
         lookahead=lookahead,
         horizon=len(errors),
-        reaction=min(settings.reaction or max(1, round(lookahead / 5)), lookahead - 1),
+        reaction=settings.reaction_steps(lookahead),
         margins=tuple(errors.clamp(min=settings.margin).tolist()),
         disagreements=tuple(spreads.clamp(min=1e-6).tolist()),
     )

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from models_export.safety import frames
 from models_export.safety.interfaces import Precedent, Proposal, Trial
 from models_export.safety.limits import Limits
-from models_export.safety.route import Routes
+from models_export.safety.route import Grid, Routes
 
+_CELLS_PER_REACH = 9
 _MARKS = 3
 """The way left is measured from so many places along a rollout, and from one beyond its end."""
 _ONWARD = 0.2
@@ -45,7 +46,8 @@ class Progress(nn.Module):
 
     def __init__(self, limits: Limits, rest: Tensor) -> None:
         super().__init__()
-        self.limits, self.routes, steps = limits, Routes(limits.reach), limits.lookahead
+        grid = Grid(limits.reach / _CELLS_PER_REACH)
+        self.limits, self.routes, steps = limits, Routes(grid), limits.lookahead
         self.idle = _IDLE * limits.motion.stride
         self.register_buffer("rest", rest.clone())
         self.register_buffer("gains", torch.tensor(limits.motion.gains))

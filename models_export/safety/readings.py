@@ -24,7 +24,7 @@ class Readings(nn.Module):
     groups: Tensor
     """For each field of the robot, the group of readings whose standstill speaks for it."""
     membership: Tensor
-    """(readings, groups). The groups are everything, the pose and each scan, of those that exist."""
+    """(readings, groups). The groups are everything, and then any pose and each scan."""
     anchored: Tensor
     """For each field, 1 if the state or the pose comes from it."""
     tracked: Tensor

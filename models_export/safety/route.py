@@ -4,6 +4,7 @@ It is a navigation function, on a small grid that lies along the line to the tar
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,17 +14,24 @@ from models_export.onnx.control_flow import Tensors, override, scan
 from models_export.safety import frames
 from models_export.safety.interfaces import Probe
 
-_CELLS_PER_REACH = 9
-_BEHIND, _AHEAD, _ASIDE = 6, 16, 11
-"""The cells that the grid has behind the robot, ahead of it and to either side."""
-_SWEEPS = 22
-"""A way may be this many cells long."""
-_BERTH = 0.3
-"""In cells. A gap that is narrower than two of these does not count as a way."""
 _BLOCKED = 10.0
 """The cells that it costs more to cross one that is blocked."""
 _UNREACHED = 25.0
 """Cells that are added to the straight distance where no way has been found."""
+
+
+class Grid(NamedTuple):
+    """All but `cell` count cells."""
+
+    cell: float
+    """Metres."""
+    behind: int = 6
+    ahead: int = 16
+    aside: int = 11
+    longest: int = 22
+    """Of a way."""
+    berth: float = 0.3
+    """A cell is blocked if a hazard is this near. Below 0, no gap is missed between two cells."""
 
 
 class Routes(nn.Module):
@@ -32,10 +40,11 @@ class Routes(nn.Module):
     centre: Tensor
     half_size: Tensor
 
-    def __init__(self, reach: float) -> None:
+    def __init__(self, grid: Grid) -> None:
         super().__init__()
-        self.cell = reach / _CELLS_PER_REACH
-        along, across = torch.arange(-_BEHIND, _AHEAD + 1.0), torch.arange(-_ASIDE, _ASIDE + 1.0)
+        self.grid, self.cell, self.berth = grid, grid.cell, grid.berth * grid.cell
+        along = torch.arange(-grid.behind, grid.ahead + 1.0)
+        across = torch.arange(-grid.aside, grid.aside + 1.0)
         self.shape = (1, 1, len(across), len(along))
         cells = self.cell * torch.stack(
             torch.meshgrid(along, across, indexing="xy"), dim=-1
@@ -44,12 +53,12 @@ class Routes(nn.Module):
         self.register_buffer("cells", cells)
         self.register_buffer("centre", (least + most) / 2)
         self.register_buffer("half_size", (most - least) / 2)
-        self.register_buffer("shares", torch.linspace(0, 1, _AHEAD + 1)[1:, None])
+        self.register_buffer("shares", torch.linspace(0, 1, grid.ahead + 1)[1:, None])
 
     def forward(self, points: Tensor, target: Tensor, blocked: Probe) -> tuple[Tensor, Tensor]:
         """Return the (K,) metres from (K, 2) points to a (1, 2) target, and if it is obstructed."""
-        target = frames.shorten(target, (_AHEAD - 2) * self.cell)
-        obstructed = blocked(self.shares * target, _BERTH * self.cell).amax(dim=0, keepdim=True)
+        target = frames.shorten(target, (self.grid.ahead - 2) * self.cell)
+        obstructed = blocked(self.shares * target, self.berth).amax(dim=0, keepdim=True)
         straight = frames.magnitude(points - target)
         (ways,) = override(
             obstructed[0] > 0, lambda: (self._round(points, target, blocked),), (straight,)
@@ -59,7 +68,7 @@ class Routes(nn.Module):
     def _round(self, points: Tensor, target: Tensor, blocked: Probe) -> Tensor:
         cos, sin = (target / frames.length(target)).split(1, dim=1)
         places = frames.rotate(self.cells, cos, sin)
-        step = (self.cell * (1 + _BLOCKED * blocked(places, _BERTH * self.cell))).view(self.shape)
+        step = (self.cell * (1 + _BLOCKED * blocked(places, self.berth))).view(self.shape)
         diagonal = math.sqrt(2) * step
         straight = frames.length(places - target).view(self.shape)
 
@@ -75,7 +84,9 @@ class Routes(nn.Module):
             return (torch.maximum(values, torch.maximum(beside, around)),), ()
 
         start = -straight - (_UNREACHED * self.cell) * (straight > 1.5 * self.cell)
-        (values,), _ = scan(sweep, (start,), (torch.zeros(_SWEEPS),))
+        (values,), _ = scan(sweep, (start,), (torch.zeros(self.grid.longest),))
+        if self.berth < 0:  # A way may be one cell wide, and its neighbours must not hide it.
+            values = torch.maximum(values, max_pool2d(values, 3, 1, 1) - 1.5 * self.cell)
         inside = (frames.rotate(points, cos, -sin) - self.centre) / self.half_size
         return -grid_sample(
             values, inside[None, None], padding_mode="border", align_corners=True

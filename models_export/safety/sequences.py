@@ -25,7 +25,7 @@ _VARIATIONS, _KNOTS, _NOISE = 22, 4, (0.1, 1.0)
 """The last choice is varied so many times, at so many knots, with noise in this range."""
 _TOLERANCE = 0.01
 """The score that the proposer may give away before it is overruled."""
-_TURN_RATE_STEP = 0.9
+TURN_RATE_STEP = 0.9
 """Radians a second by which the shield may change the turn rate from one period to the next."""
 _SHARP, _JOLT = 16, 0.15
 """So many manoeuvres are also tried without that limit, at this price."""
@@ -36,6 +36,15 @@ def extremes(size: int, count: int) -> Tensor:
     turns, axes = torch.arange(count)[:, None] / count, torch.arange(size)
     waves = torch.cos(2 * torch.pi * (turns * (1 + axes // 2) + (axes % 2) / 4))
     return (waves / waves.abs().amax(dim=1, keepdim=True)).round(decimals=3)
+
+
+def variations(steps: int, size: int, scales: tuple[float, float]) -> Tensor:
+    """Return (steps, count, size) smooth noise from the least scale to the most. The first is 0."""
+    random = torch.Generator().manual_seed(0)
+    knots = torch.randn(_VARIATIONS // 2, size, _KNOTS, generator=random)
+    knots *= torch.linspace(*scales, len(knots))[:, None, None]
+    noise = interpolate(knots, steps, mode="linear", align_corners=True).permute(2, 0, 1)
+    return torch.cat([torch.zeros(steps, 1, size), noise, -noise], dim=1)
 
 
 class ActionSequences(Candidates):
@@ -74,15 +83,10 @@ class ActionSequences(Candidates):
         turning, driven = time < lasts, efforts > 0.2
         manoeuvres = torch.where(turning, turns, driven * drives / efforts.clamp(min=0.2))
 
-        random = torch.Generator().manual_seed(0)
-        knots = torch.randn(_VARIATIONS // 2, self.size, _KNOTS, generator=random)
-        knots *= torch.linspace(*_NOISE, len(knots))[:, None, None]
-        noise = interpolate(knots, steps, mode="linear", align_corners=True).permute(2, 0, 1)
-        noise = torch.cat([torch.zeros(steps, 1, self.size), noise, -noise], dim=1)
-
+        noise = variations(steps, self.size, _NOISE)
         self.keeping = 1 + noise.shape[1] + len(turns)
         self.progress = Progress(limits, rest)
-        slew = _TURN_RATE_STEP * limits.period / float(frames.length(turn_gains))
+        slew = TURN_RATE_STEP * limits.period / float(frames.length(turn_gains))
         buffers = {
             "rest": rest,
             "least": least,

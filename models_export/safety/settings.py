@@ -1,7 +1,7 @@
 """What a user may tell the safety layer. What depends on the robot is measured: see limits.py."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bridge.errors import ForestallError
 
@@ -13,6 +13,8 @@ _USUAL_LOOKAHEAD = (14, 0.56)
 _USUAL_HORIZON = (32, 1.28)
 _BRAKING_SHARE = 0.55
 """The most of the lookahead that braking from top speed may take."""
+_PEOPLE_SECONDS = 2.0
+"""The least lookahead of a robot with a footprint, which must get out of people's way in time."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ class ShieldSettings:
         needed = min(braking_seconds / _BRAKING_SHARE, _MOST_STEPS / 2 * period)
         usual = max(periods * period, seconds, needed)
         return _steps("lookahead", self.lookahead_seconds or usual, period)
+
+    def among_people(self, period: float, braking_seconds: float) -> "ShieldSettings":
+        """Return them with the longer default lookahead of a robot that has a footprint."""
+        usual = max(_PEOPLE_SECONDS, 2.5 * braking_seconds, 2 * _FEWEST_STEPS * period)
+        seconds = self.lookahead_seconds or min(usual, _MOST_STEPS * period)
+        return replace(self, lookahead_seconds=seconds)
+
+    def reaction_steps(self, lookahead: int) -> int:
+        return min(self.reaction or max(1, round(lookahead / 5)), lookahead - 1)
 
     def horizon_steps(self, period: float, lookahead: int = 0) -> int:
         """Return the control periods that a check imagines, which cover a step's lookahead."""

@@ -171,7 +171,7 @@ class Shield(nn.Module):
         ahead = found.harm[0]
         if self.evaluate.hazards.radius:
             first = Rollout(rollout.actions[:, :1], *(one[:, :, :1] for one in rollout[1:]))
-            ahead = self.evaluate.cost(belief.scene, first, 0.0).sum()
+            ahead = self.evaluate.price(belief.scene, first, 0.0).sum()
         objection = ahead + found.harm.index_select(0, best)[0] > 0
         return (*decision, found.log_odds[:, 0], objection)
 
@@ -182,7 +182,7 @@ class Shield(nn.Module):
         candidates, evaluate, keeping = self.candidates, self.evaluate, self.candidates.keeping
         commands = candidates.sample(proposal, precedent)
         ahead = candidates.imagine(self.single, belief, commands, None)
-        costs = evaluate.cost(belief.scene, ahead, _BERTH * self.limits.reach)
+        costs = evaluate.price(belief.scene, ahead, _BERTH * self.limits.reach)
         blocked = partial(evaluate.blocked, belief.scene, ahead)
         scores, detour = candidates.score(
             Trial(commands, ahead, costs, blocked), proposal, precedent
@@ -225,7 +225,7 @@ class Shield(nn.Module):
 
 def _ends(rollout: Rollout) -> Tensor:
     """Return the (N, 3) poses at which the first member ends."""
-    return torch.cat([rollout.paths[-1, 0], rollout.motions[:, 0, :, 2:].sum(dim=0)], dim=1)
+    return rollout.poses()[-1, 0]
 
 
 def _differs(action: Tensor, other: Tensor) -> Tensor:

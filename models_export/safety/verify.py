@@ -48,16 +48,16 @@ class RiskEvaluator(nn.Module):
         """Return (T, N): that the robot is within the margin of a hazard."""
         return self.hazards.log_odds(scene, rollout, self.margins[: len(rollout.paths)])
 
-    def cost(self, scene: Scene, rollout: Rollout, berth: float) -> Tensor:
+    def price(self, scene: Scene, rollout: Rollout, berth: float) -> Tensor:
         """Return (T, N) prices for ranking, with `berth` metres added to the margins."""
         margins = self.margins[: len(rollout.paths)] + berth
-        return self.hazards.cost(scene, rollout, margins, self.risk_limit)
+        return self.hazards.price(scene, rollout, margins, self.risk_limit)
 
     def blocked(self, scene: Scene, like: Rollout, points: Tensor, berth: float) -> Tensor:
         """Return (K,): 1 where a robot at (K, 2) points is within `berth` metres of a hazard."""
         if (clearance := self.hazards.clearance(scene, points)) is not None:
             return (clearance < self.margins[0] + berth).float()
-        return (self.cost(scene, like.placed(points[None, None]), berth)[0] > 0).float()
+        return (self.price(scene, like.placed(points[None, None]), berth)[0] > 0).float()
 
     def excess(self, log_odds: Tensor) -> Tensor:
         return excess_log_odds(log_odds, self.risk_limit)

@@ -60,10 +60,12 @@ def check_motion(robot: RobotSpec, before: Steps, after: Steps) -> None:
             f"{robot.control_period:g} s. The speed must start with m/s along the robot's own x "
             "and y, and the pose be in metres and radians; or else the period is wrong"
         )
-    if scan := roles.scan:
+    if (scan := roles.scan) and scan.is_plain:
         real = ~jumps(robot, before, after)
-        readings = before[scan.field][real], after[scan.field][real]
-        _check_scan(scan, *readings, moved[real], turned[real])
+        readings = np.array([before[scan.field][real], after[scan.field][real]])
+        if robot.lidars and (readings > 0).any():  # These say nothing of where anything is.
+            readings = np.where(readings > 0, readings, np.inf)
+        _check_scan(scan, readings[0], readings[1], moved[real], turned[real])
 
 
 def jumps(robot: RobotSpec, before: Steps, after: Steps) -> np.ndarray:

@@ -46,6 +46,11 @@ def connect(remote: Remote, plant: Plant, **options: Any) -> Client:
     return remote.client(expect=Expect(robot=plant.task.robot), **lockstep | options)
 
 
+def choose_controller(client: Client, task: Task, named: Controller | None) -> Controller | None:
+    """A guard cannot drive, so without a named controller it gets the task's own, if any."""
+    return named or (None if "act" in client.server.abilities else task.controller)
+
+
 def decide(
     client: Client, observation: Observation, controller: Controller | None, **options: Any
 ) -> Step:
@@ -60,7 +65,7 @@ def play(
 ) -> Iterator[Moment]:
     plant.reset(seed)
     client.reset()
-    cost = 0.0
+    cost, controller = 0.0, choose_controller(client, plant.task, controller)
     while not plant.over:
         observation = plant.observe()
         start = time.perf_counter()

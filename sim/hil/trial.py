@@ -11,7 +11,7 @@ from bridge.remote import Remote
 from bridge.safety import gate
 from bridge.spec import Observation
 from bridge.timing import paced
-from sim.evaluation.drive import Controller, decide
+from sim.evaluation.drive import Controller, choose_controller, decide
 from sim.hil.relay import LinkFaults, Relay, relayed
 from sim.plant import Plant
 from sim.task import Task
@@ -92,7 +92,7 @@ def _attempt(
         relayed(remote, seed) as relay,
         Client(relay.endpoint, action_delay=told, expect=Expect(robot=task.robot)) as client,
     ):
-        relay.faults = scenario.link
+        relay.faults, controller = scenario.link, choose_controller(client, task, controller)
         command = np.array(task.robot.action.rest)
         for tick, due in enumerate(paced(period, ticks)):
             if tick == 0:

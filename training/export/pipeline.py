@@ -1,6 +1,6 @@
 """From a run's weights to a calibrated and verified policy file."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,7 @@ def load(run: Run, config: RunConfig) -> Servable:
         servable.metadata,
         name=config.policy_name,
         trusted=servable.models is not None and steps >= config.settings.warm_start_steps,
-        training=asdict(config) | {"steps": steps, "forestall": version("forestall")},
+        training=config.as_stored() | {"steps": steps, "forestall": version("forestall")},
     )
     return replace(servable, metadata=metadata)
 

@@ -2,8 +2,8 @@
 
 import math
 import sys
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
@@ -24,6 +24,8 @@ from training.rl.episodes import Episodes
 _CHECK_EVERY = 25
 _FILTER_EVERY = 7
 _LATE_EVERY = 11
+_REHEARSED_LIDAR = 150
+"""Decisions of an episode, at most, with real lidars. Each takes long in eager torch."""
 _MOST_MISSES = 0.1
 _MOST_MISSES_BOUND = 0.2
 """For the upper confidence bound. Without a miss it takes 11 separate hazards to get below it."""
@@ -47,10 +49,12 @@ def rehearse(draft: Draft, task: Task, seed: int) -> Iterator[Feed]:
     robot, horizon = draft.metadata.robot, draft.metadata.horizon
     rng = np.random.default_rng(seed)
     plant = Plant(task, training=True)
+    controller = None if "act" in draft.metadata.abilities else task.controller
+    decisions = min(task.episode_decisions, _REHEARSED_LIDAR if robot.lidars else 10**9)
     for episode, settings in enumerate([[(Shield.ON, 0.0)], modes_and_delays(draft)]):
         plant.reset(seed + episode)
         state, action = None, np.array(robot.action.rest, np.float32)
-        for decision, (shield, delay) in zip(range(task.episode_decisions), cycle(settings)):
+        for decision, (shield, delay) in zip(range(decisions), cycle(settings)):
             if plant.ended:
                 plant.reset(seed + len(settings) + decision)
                 state = None
@@ -63,6 +67,7 @@ def rehearse(draft: Draft, task: Task, seed: int) -> Iterator[Feed]:
                 applied=action,
                 delay=delay,
                 in_flight=in_flight,
+                proposed=controller and np.float32(controller(plant.observe())),
             )
             if "filter" in draft.metadata.abilities and decision % _FILTER_EVERY == 0:
                 proposed = rng.uniform(*robot.action.bounds).astype(np.float32)
@@ -87,12 +92,22 @@ def rehearse(draft: Draft, task: Task, seed: int) -> Iterator[Feed]:
 
 
 def calibrated(
-    draft: Draft, episodes: Episodes, horizons: Sequence[int], verified: int
+    draft: Draft,
+    episodes: Episodes,
+    horizons: Sequence[int],
+    verified: int,
+    *,
+    needs_hazards: bool = True,
 ) -> Metadata:
-    """With the verdicts' errors. Those at the first horizon decide whether to trust them."""
-    rates = [error_rates(draft, episodes, steps) for steps in horizons]
+    """Return the metadata with the verdicts' errors. Those at the first horizon decide on trust.
+
+    Unless it `needs_hazards`, the episodes need not have met many: it has not learned them.
+    """
+    rates = error_rates(draft, episodes, horizons)
     measured = {"episodes": episodes.cost.shape[1], "verified_steps": verified, "by_horizon": rates}
-    doubt = distrust(rates[0]) if draft.metadata.trusted else "its models are untrained"
+    doubt = (
+        distrust(rates[0], needs_hazards) if draft.metadata.trusted else "its models are untrained"
+    )
     if doubt:
         print(f"warning: {doubt}, so it will never say safe", file=sys.stderr)
     return replace(
@@ -100,41 +115,70 @@ def calibrated(
     )
 
 
-def distrust(rates: dict[str, Any]) -> str | None:
+def distrust(rates: dict[str, Any], needs_hazards: bool = True) -> str | None:
     """Say why these error rates are no evidence for trusting a `safe`, if they are not."""
     entries, misses = rates["hazard_entries"], rates["miss_rate"]
     if entries and misses > _MOST_MISSES:
         return f"its models miss {misses:.0%} of hazards"
-    if rates["miss_rate_bound"] > _MOST_MISSES_BOUND:
+    if needs_hazards and rates["miss_rate_bound"] > _MOST_MISSES_BOUND:
         return f"its test met only {entries} separate hazards, too few to show that it sees them"
     if (rates["safe_rate"] or 0) < _FEWEST_SAFE:
         return f"its models call only {rates['safe_rate'] or 0:.0%} of clear ways safe"
     return None
 
 
-def error_rates(draft: Draft, episodes: Episodes, steps: int) -> dict[str, Any]:
-    """Check the actions that really came next, and compare the verdict with what they cost.
-
-    Each entry into a hazard counts once, as the share of the checks leading up to it that miss it.
-    """
-    robot, metadata = draft.metadata.robot, replace(draft.metadata, trusted=True)
-
-    def verdict(start: int, episode: int) -> Verdict:
-        window = slice(start, start + steps)
-        fields = {name: rows[start, episode].numpy() for name, rows in episodes.observation.items()}
-        feed = draft.feed(
-            robot.conform(fields),
-            state=None if episodes.states is None else episodes.states[start, episode].numpy(),
-            applied=episodes.actions[start - 1, episode].numpy(),
-            actions=episodes.actions[window, episode][episodes.live[window, episode]].numpy(),
+def error_rates(draft: Draft, episodes: Episodes, horizons: Sequence[int]) -> list[dict[str, Any]]:
+    """Check the actions that really came next, and compare the verdicts with what they cost."""
+    approaches = [episodes.approaches(steps) for steps in horizons]
+    clears = [episodes.clear_windows(steps, _CLEAR_WINDOWS) for steps in horizons]
+    asked: dict[tuple[int, int], dict[int, Verdict]] = defaultdict(dict)
+    for steps, entries, clear in zip(horizons, approaches, clears, strict=True):
+        for place in (*clear, *((start, one) for starts, one in entries for start in starts)):
+            asked[place][steps] = Verdict.UNKNOWN
+    metadata = replace(draft.metadata, trusted=True)
+    for (start, episode), ask in _moments(draft, episodes, asked.keys()):
+        for steps in asked[start, episode]:
+            window = slice(start, start + steps)
+            actions = episodes.actions[window, episode][episodes.live[window, episode]].numpy()
+            asked[start, episode][steps] = judge(draft.run(ask(actions=actions)), metadata)[0]
+    return [
+        _summary(
+            steps,
+            [
+                fmean(asked[at, one][steps] is Verdict.SAFE for at in starts)
+                for starts, one in entries
+            ],
+            Counter(asked[place][steps] for place in clear),
         )
-        return judge(draft.run(feed), metadata)[0]
-
-    misses = [
-        fmean(verdict(start, episode) is Verdict.SAFE for start in starts)
-        for starts, episode in episodes.approaches(steps)
+        for steps, entries, clear in zip(horizons, approaches, clears, strict=True)
     ]
-    clear = Counter(verdict(*place) for place in episodes.clear_windows(steps, _CLEAR_WINDOWS))
+
+
+def _moments(
+    draft: Draft, episodes: Episodes, places: Collection[tuple[int, int]]
+) -> Iterator[tuple[tuple[int, int], Callable[..., Feed]]]:
+    """Yield each (start, episode), with what builds a feed there.
+
+    A graph with real lidars must have watched what came before, to know what moves and is free.
+    """
+    robot = draft.metadata.robot
+    for episode in sorted({episode for _, episode in places}):
+        state, starts = None, sorted(start for start, one in places if one == episode)
+        for start in range(starts[-1] + 1) if robot.lidars else starts:
+            fields = {n: rows[start, episode].numpy() for n, rows in episodes.observation.items()}
+            if episodes.states is not None:
+                state = episodes.states[start, episode].numpy()
+            applied = episodes.actions[start - 1, episode].numpy() if start else None
+            ask = partial(draft.feed, robot.conform(fields), state=state, applied=applied)
+            if (start, episode) in places:
+                yield (start, episode), ask
+            if robot.lidars:
+                action = episodes.actions[start, episode].numpy()
+                state = draft.run(ask(shield=Shield.OFF, proposed=action)).next_state
+
+
+def _summary(steps: int, misses: list[float], clear: Counter[Verdict]) -> dict[str, Any]:
+    """Each entry into a hazard counts once, as the share of the checks before it that miss it."""
 
     def share(count: float, of: int) -> float | None:
         return round(float(count / of), 4) if of else None

@@ -7,18 +7,21 @@ from functools import partial
 from importlib.metadata import version
 from itertools import cycle
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 import tyro
 
+from bridge.robot_file import read_robot
 from models_export.onnx.policy_file import Draft, check_destination
+from models_export.safety.settings import ShieldSettings
 from runtime import describe
+from runtime.metadata import Metadata
 from runtime.policy import Policy
 from runtime.signature import Feed
 from training.export import verification
-from training.fit import data
+from training.fit import data, declared
 from training.fit.learning import hazards_are_solid, learn
 from training.fit.settings import FitSettings
 from training.logs.forecasts import forecast, motion_errors
@@ -31,6 +34,48 @@ from training.runs.checks import check_numbers, check_seed
 
 _BLOCK_HORIZONS = 6
 _REHEARSED_BLOCKS = 2
+
+
+@dataclass(frozen=True)
+class GuardCommand:
+    """Make a guard for any controller from a robot file alone, with no logs and no training."""
+
+    robot: tyro.conf.Positional[Path]
+    """The robot file, which gives its footprint, drive and lidars."""
+    output: Annotated[Path, tyro.conf.arg(aliases=["-o"])]
+    """The ONNX file to write."""
+    settings: Annotated[ShieldSettings, tyro.conf.arg(name="")] = ShieldSettings()
+    json: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Print what `runtime inspect --json` would."""
+
+    def __call__(self) -> None:
+        check_numbers(self.settings)
+        check_destination(self.output)
+        robot = read_robot(self.robot)
+        _begin("converting, verifying and testing", self.json, seed=0)
+        draft = declared.draft_guard(robot, self.settings)
+        metadata = declared.prove(draft, _about("guard", self.settings))
+        _finish(draft, metadata, self.output, self.json)
+
+
+def _begin(work: str, quiet: bool, seed: int) -> None:
+    if not quiet:
+        print(f"{work}; this takes a minute or two", flush=True)
+    prepare_torch()
+    torch.manual_seed(seed)
+
+
+def _about(algorithm: str, settings: ShieldSettings) -> dict[str, Any]:
+    return {"algorithm": algorithm, "settings": asdict(settings), "forestall": version("forestall")}
+
+
+def _finish(draft: Draft, metadata: Metadata, output: Path, as_json: bool) -> None:
+    draft.write(output, metadata)
+    if as_json:
+        print(json.dumps(describe.summary(Policy(output))))
+    else:
+        describe.show(Policy(output))
+        print(f"wrote {output}")
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from bridge.spec import RobotSpec
+from models_export.safety import frames
+from models_export.safety.geometry.lidar import make_lidars
 from models_export.safety.sensors import Sectors
 from sim.task import Description
 
@@ -22,6 +26,27 @@ class Features(NamedTuple):
     goal: Tensor
     view: Tensor
     """A scan's ranges in metres or, where the robot has none, its pose."""
+
+
+class PooledReturns(Sectors):
+    """Any lidars as one plain ring at the robot's origin. What none of them sees reads as free."""
+
+    directions: Tensor
+
+    def __init__(self, robot: RobotSpec) -> None:
+        name, scan = next(iter(robot.lidars.items()))
+        super().__init__(replace(scan, end=None), robot.observation[name].shape[0])
+        self.lidars = make_lidars(robot)
+        directions = torch.stack([self.bearings.cos(), self.bearings.sin()])
+        self.register_buffer("directions", directions, False)
+
+    def forward(self, fields: Mapping[str, Tensor]) -> Tensor:
+        shape = fields[self.scan.field].shape[:-1]
+        rows = {one.scan.field: fields[one.scan.field].flatten(0, -2) for one in self.lidars}
+        points = torch.cat([lidar(rows).points for lidar in self.lidars], dim=1)
+        sectors, ranges = (points @ self.directions).argmax(dim=-1), frames.magnitude(points)
+        nothing = torch.full_like(ranges[:, : self.count], self.scan.max_range)
+        return nothing.scatter_reduce(1, sectors, ranges, "amin").view(*shape, self.count)
 
 
 class ObservationParser:
@@ -40,6 +65,8 @@ class ObservationParser:
         self._vertical = starts[roles.up] + 2 if roles.up else None
 
         self.sectors = scan and Sectors(scan, fields[scan.field].shape[0])
+        if roles.lidars:
+            self.sectors = PooledReturns(description.robot)
         self.view_size = self.sectors.count if self.sectors else 3
 
     def __call__(self, observation: Mapping[str, Tensor]) -> Features:

@@ -13,8 +13,9 @@ from filelock import FileLock, Timeout
 
 from bridge.errors import ForestallError
 from bridge.files import write_atomically
+from bridge.spec import to_dict
 from sim.task import Task
-from sim.tasks import find_task
+from sim.tasks import find_task, is_robot_file
 from training.algorithms import find_algorithm
 from training.rl.learner import Schedule
 from training.runs.migrations import FORMAT, Kind, Periods, migrate
@@ -23,6 +24,7 @@ from training.runs.revision import revision
 DESCRIPTION = "run.json"
 CHECKPOINT = "checkpoint.pt"
 WEIGHTS = "weights.pt"
+ROBOT = "robot.toml"
 _LOCK = ".lock"
 _MAX_DESCRIPTION_BYTES = 1 << 20
 
@@ -48,6 +50,10 @@ class RunConfig:
     def revision(self) -> str:
         find_algorithm(self.algorithm), find_task(self.task)  # Either may import a user's module.
         return revision(self.algorithm, self.task)
+
+    def as_stored(self) -> dict[str, Any]:
+        """Return it as plain data, without the place at which a robot file happens to lie."""
+        return asdict(self) | ({"task": ROBOT} if is_robot_file(self.task) else {})
 
     def about(self) -> "About":
         task = find_task(self.task)
@@ -97,7 +103,7 @@ class Run:
         with lock:
             if not self.has(DESCRIPTION):
                 self._describe(config, (config.revision(),))
-            elif changes := list(differences(asdict(self.config()), asdict(config))):
+            elif changes := list(differences(*map(_comparable, (self.config(), config)))):
                 change = "{} is {}, not {}".format(*changes[0])
                 raise ForestallError(
                     f"{self.folder} holds another run ({change}); choose a new --out"
@@ -133,11 +139,13 @@ class Run:
     def config(self) -> RunConfig:
         """Rebuild the run's config. This imports any task or algorithm of the user's own."""
         stored = self.description()
-        like = find_algorithm(stored.algorithm).settings(task := find_task(stored.task))
+        # The user's robot file may have moved or changed since.
+        name = str(self.folder / ROBOT) if is_robot_file(stored.task) else stored.task
+        like = find_algorithm(stored.algorithm).settings(task := find_task(name))
         with self._reading():
             period = task.step_seconds * stored.settings.get("action_repeat", task.action_repeat)
             settings = _restore(like, stored.settings, period)
-        return RunConfig(stored.algorithm, stored.task, stored.seed, settings)
+        return RunConfig(stored.algorithm, name, stored.seed, settings)
 
     def note_revision(self) -> None:
         """Record that this code is about to add to the run."""
@@ -167,7 +175,12 @@ class Run:
     def _describe(
         self, config: RunConfig, revisions: tuple[str, ...], until: int | None = None
     ) -> None:
-        stored = Description(revisions, **asdict(config), about=config.about(), until=until)
+        about = config.about()
+        if is_robot_file(config.task):
+            content = Path(config.task).read_bytes()
+            with write_atomically(self.folder / ROBOT) as file:
+                file.write(content)
+        stored = Description(revisions, **config.as_stored(), about=about, until=until)
         text = json.dumps({"format": FORMAT, **asdict(stored)}, indent=2)
         with write_atomically(self.folder / DESCRIPTION) as file:
             file.write(f"{text}\n".encode())
@@ -178,6 +191,11 @@ class Run:
             yield
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise ForestallError(f"{self.folder / DESCRIPTION} is damaged: {error!r}") from None
+
+
+def _comparable(config: RunConfig) -> dict[str, Any]:
+    robot = to_dict(find_task(config.task).robot) if is_robot_file(config.task) else {}
+    return config.as_stored() | {"robot": robot}
 
 
 def _restore(like: Any, data: Any, period: float = 0.0) -> Any:

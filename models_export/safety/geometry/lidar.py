@@ -67,7 +67,7 @@ class Lidar(nn.Module):
         floats = {
             "directions": np.column_stack([rays.real, rays.imag]),
             "least": np.maximum(body, max(scan.min_range, 1e-3)),
-            # What is too near to measure may be anywhere outside the robot, unless there is no room.
+            # What is too near to measure may be touching the robot, if there is room for it.
             "nearest": np.where(body < scan.min_range, body + 1e-3, _UNKNOWN),
             "masks": _UNKNOWN * scan.is_masked(beams),
             "mount": np.array([[*scan.mount[:2], bearings.mean()]]),

@@ -1,0 +1,1 @@
+"""A fast, flat world for any robot file: rooms, doors, shelves, thin legs and people."""
