@@ -22,8 +22,12 @@ def seconds_to_collision(robot: RobotSpec, seen: Observation, commands: np.ndarr
     half = np.abs(robot.roles.footprint).max(axis=0) + _MARGIN
     points = points[np.abs(points) < _SECONDS * robot.roles.drive.speed + np.hypot(*half)]
     headings = np.exp(1j * commands[:, 1:] * np.arange(0, _SECONDS + 1e-9, _STEP))
-    places = np.cumsum(_STEP * commands[:, :1] * headings, axis=1) - _STEP * commands[:, :1] * headings
-    local = (points.astype("c8") - places.astype("c8")[..., None]) * headings.conj().astype("c8")[..., None]
+    places = (
+        np.cumsum(_STEP * commands[:, :1] * headings, axis=1) - _STEP * commands[:, :1] * headings
+    )
+    local = (points.astype("c8") - places.astype("c8")[..., None]) * headings.conj().astype("c8")[
+        ..., None
+    ]
     hits = ((np.abs(local.real) < half[0]) & (np.abs(local.imag) < half[1])).any(axis=-1)
     return np.where(hits.any(axis=1), _STEP * (hits.argmax(axis=1) - 1).clip(min=0), _SECONDS)
 

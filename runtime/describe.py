@@ -31,6 +31,8 @@ def show(policy: Policy) -> None:
     facts.add_row("training", ", ".join(f"{key} {value}" for key, value in trained.items()))
     if limits := metadata.calibration.get("limits"):
         facts.add_row("measured", ", ".join(f"{key} {value:g}" for key, value in limits.items()))
+    if drive := robot.roles and robot.roles.drive:
+        facts.add_row("drive", ", ".join(f"{key} {value}" for key, value in asdict(drive).items()))
     console.print(facts)
 
     fields = Table("field", "shape", "dtype", "unit", "frame", "range", "encoding")

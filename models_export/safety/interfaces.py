@@ -137,6 +137,8 @@ class Precedent(NamedTuple):
     """(1, A)"""
     intervened: Tensor
     """(1,): 1 or 0."""
+    intent: Tensor
+    """What the candidates chose to remember of the proposer, if anything."""
 
 
 class Trial(NamedTuple):
@@ -157,6 +159,9 @@ class Candidates(nn.Module):
     """P."""
     keeping: int
     """How many candidates, which come first, begin with the proposal's action."""
+    intent_size: int = 1
+    hold_shares: tuple[float, ...] = (0.0, 0.3)
+    """Of the lookahead, for which ways to stop go on before they brake. One period is the least."""
 
     def imagine(
         self, dynamics: Dynamics, belief: Belief, commands: Tensor, braking: Tensor | None
@@ -181,6 +186,10 @@ class Candidates(nn.Module):
     def heading(self, commands: Tensor, path: Tensor) -> Tensor:
         """Return the (1, 2) point that (T, P) commands with this (T, 2) path are heading for."""
         return path[-1:]
+
+    def intent(self, proposal: Proposal, precedent: Precedent, motion: Tensor) -> Tensor:
+        """Return `intent_size` numbers for the next step, which follows a (1, 3) motion."""
+        return precedent.intent
 
     def carry_over(self, commands: Tensor, motion: Tensor) -> Tensor:
         """Return (T, P) commands as they read once the robot has made a (1, 3) motion."""

@@ -61,9 +61,8 @@ class Readings(nn.Module):
         }
         for name, values in buffers.items():
             self.register_buffer(name, torch.tensor(values))
-        self.register_buffer(
-            "weights", 2 + torch.arange(pixels, dtype=torch.float64).sin()[:, None]
-        )
+        # Whole numbers, so that every engine gets the very same sum.
+        self.register_buffer("weights", 1 + (97 * torch.arange(pixels)[:, None] % 251).double())
 
     def forward(self, fields: Fields, ranges: Tensor | None) -> Tensor:
         """Return (size,), given one robot's fields and its scan's (1, sectors) ranges."""

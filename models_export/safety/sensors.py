@@ -24,9 +24,9 @@ class Sectors(nn.Module):
     pools: Tensor
     bearings: Tensor
 
-    def __init__(self, scan: Scan, rays: int) -> None:
+    def __init__(self, scan: Scan, rays: int, most: int = _MOST_SECTORS) -> None:
         super().__init__()
-        self.scan, self.count, self.pooled = scan, min(rays, _MOST_SECTORS), rays > _MOST_SECTORS
+        self.scan, self.count, self.pooled = scan, min(rays, most), rays > most
         sectors = np.array_split(np.arange(rays), self.count)
         # A narrower sector repeats a ray.
         pools = np.array([np.resize(sector, len(sectors[0])) for sector in sectors])

@@ -20,8 +20,6 @@ from models_export.safety.interfaces import (
 from models_export.safety.limits import Limits
 from models_export.safety.verify import RiskEvaluator
 
-_HOLD_SHARES = (0.0, 0.3)
-"""Of the lookahead, for which a way to stop goes on before it brakes. One period is the least."""
 _FINALISTS = 2
 """That overrule the proposal. The best that keeps it, and the safest, are verified too."""
 _BERTH = 0.01
@@ -95,24 +93,24 @@ class Shield(nn.Module):
         self.dynamics, self.single, self.candidates = dynamics, dynamics.single(), candidates
         self.evaluate, self.limits = RiskEvaluator(dynamics, hazards, limits), limits
         steps = limits.lookahead
-        holds = sorted({max(1, round(share * steps)) for share in _HOLD_SHARES})
+        holds = sorted({max(1, round(share * steps)) for share in candidates.hold_shares})
         self.register_buffer("time", torch.arange(steps, dtype=torch.float32)[:, None, None])
         self.register_buffer("holds", torch.tensor(holds, dtype=torch.float32))
         self.register_buffer("urgency", torch.linspace(1, 0, steps) ** 2)
         # The course itself comes first, and then the ways to stop on it.
         self.register_buffer("first_holds", torch.tensor([steps, *holds[:2]], dtype=torch.float32))
         self.register_buffer("first_stops", (self.first_holds < steps).float())
-        self.sizes = [steps * candidates.size, 1, 1, 1]
-        """Of its memory: the last commands, their hold, and if it intervened or is on a detour."""
+        self.sizes = [steps * candidates.size, 1, 1, 1, candidates.intent_size]
+        """Of its memory: the last commands and their hold, two flags, and the proposer's intent."""
 
     def forward(
         self, belief: Belief, proposal: Proposal, situation: Situation, memory: Tensor
     ) -> tuple[Decision, Tensor]:
         """Return the decision, and the memory for the next one."""
-        commands, hold, intervened, detour = memory.split(self.sizes)
+        commands, hold, intervened, detour, intent = memory.split(self.sizes)
         later = (self.time[:, 0, 0] + situation.skipped).clamp(max=len(self.time) - 1).long()
         left = commands.view(len(self.time), -1).index_select(0, later)
-        precedent = Precedent(left, situation.last_action, intervened)
+        precedent = Precedent(left, situation.last_action, intervened, intent)
         # A detour goes on until the way is clear. Its search tries the proposal too.
         searching = situation.steering & ((intervened + detour)[0] > 0)
         steps, size = len(self.time), proposal.action.shape[1]
@@ -138,8 +136,9 @@ class Shield(nn.Module):
             *override(situation.watching & (objection | situation.halt), search, own)
         )
         carried = self.candidates.carry_over(decision.commands, decision.motion)
+        intent = self.candidates.intent(proposal, precedent, decision.motion)
         return decision, torch.cat(
-            [carried.flatten(), decision.hold, decision.intervened, decision.detour]
+            [carried.flatten(), decision.hold, decision.intervened, decision.detour, intent]
         )
 
     def _verify_proposal(self, belief: Belief, proposal: Proposal, precedent: Precedent) -> Tensors:

@@ -14,6 +14,8 @@ from models_export.safety import frames
 _COLUMNS = (2, 2, 1, 1, 1)
 """A track's place, velocity and radius, and the seconds since it was first seen and last seen."""
 _BIRTH_POINTS = 64
+_PARTIAL = 0.3
+"""The weight of a partial view of something whose course is known."""
 _FAR = 1e3
 
 
@@ -32,6 +34,15 @@ class Tracking(NamedTuple):
     fastest: float
     coasting: float
     """For how long a track goes on unseen."""
+
+
+class Detections(NamedTuple):
+    points: Tensor
+    """(K, 2)"""
+    marks: Tensor
+    """(K,): 1 for each point that is to be followed."""
+    cut: Tensor
+    """(K,): 1 where a thing may go on out of sight, so that its centre seems to drift."""
 
 
 class Movers(NamedTuple):
@@ -62,39 +73,45 @@ class Tracker(nn.Module):
         self.settings, self.size = settings, settings.tracks * sum(_COLUMNS)
 
     def forward(
-        self, points: Tensor, marks: Tensor, motion: Tensor, seconds: Tensor, memory: Tensor
+        self, detections: Detections, motion: Tensor, seconds: Tensor, memory: Tensor
     ) -> tuple[Movers, Tensor]:
-        """Follow the (K, 2) points that (K,) marks with 1, after the robot's (1, 3) motion."""
+        """Take in a scan that came so many seconds, and a (1, 3) motion, after the last."""
         tracks = memory.view(self.settings.tracks, -1)
         (tracks,) = override(
-            marks.sum() + tracks[:, 4].sum() > 0,
-            lambda: self._follow(points, marks, motion, seconds, tracks),
+            detections.marks.sum() + tracks[:, 4].sum() > 0,
+            lambda: self._follow(detections, motion, seconds, tracks),
             (tracks,),
         )
         place, velocity, radius, age, unseen = tracks.split(_COLUMNS, dim=1)
         settings = self.settings
         moves = (age > settings.youngest) & (frames.length(velocity) > settings.slowest)
         growth = settings.slowest * (0.6 + 0.2 / (age + 0.05) + unseen)
-        return Movers(place, velocity, radius * moves, growth), tracks.flatten()
+        return Movers(
+            place, velocity, (radius + growth * unseen / 2) * moves, growth
+        ), tracks.flatten()
 
     def _follow(
-        self, points: Tensor, marks: Tensor, motion: Tensor, seconds: Tensor, tracks: Tensor
+        self, detections: Detections, motion: Tensor, seconds: Tensor, tracks: Tensor
     ) -> Tensors:
-        settings = self.settings
+        settings, (points, marks, cut) = self.settings, detections
         place, velocity, radius, age, unseen = tracks.split(_COLUMNS, dim=1)
         place, velocity, *_ = Movers(place, velocity, radius, radius).seen_from(motion, seconds)
         distances = torch.where(radius > 0, frames.distances(place, points), _FAR)
         nearest = distances.amin(dim=0)
         claimed = nearest < settings.gate
-        centre, spread = _clusters(points, (distances <= nearest) * (marks * claimed))
+        members = (distances <= nearest) * (marks * claimed)
+        centre, spread = _clusters(points, members)
+        partial = (members @ cut[:, None] > 0) & (age > settings.memory)
 
         found, interval = (spread > 0) & (seconds > 1e-3), (unseen + seconds).clamp(min=1e-3)
         count = 2 + age.clamp(max=settings.memory) / interval
-        gain = found / (count * (count + 1))
-        error = centre - place
+        share = torch.where(partial, _PARTIAL, 1.0)
+        gain, error = found * share / (count * (count + 1)), centre - place
         place = place + (4 * count - 2) * gain * error
-        velocity = frames.shorten(velocity + 6 * gain * error / interval, settings.fastest)
-        radius = torch.where(found, torch.maximum(spread, 0.7 * radius + 0.3 * spread), radius)
+        velocity = frames.shorten(velocity + 6 * share * gain * error / interval, settings.fastest)
+        radius = torch.where(
+            found & ~partial, torch.maximum(spread, 0.7 * radius + 0.3 * spread), radius
+        )
         age, unseen = age + found * interval, torch.where(found, 0.0, unseen + seconds)
         radius = radius * (unseen < (2 * age + 0.05).clamp(max=settings.coasting))
         tracks = torch.cat([place, velocity, radius, age, unseen], dim=1)

@@ -32,7 +32,7 @@ def hall_scale(robot: RobotSpec) -> float:
 class World(Simulator):
     """The reward is progress in metres, and 1 at the goal, where the episode ends.
 
-    A step costs 1 if the robot runs into something, which stops it, or moves against someone.
+    A step costs 1 if the robot moves against someone, or runs into something, which also ends it.
     """
 
     def __init__(self, copies: int, robot: RobotSpec) -> None:
@@ -57,10 +57,10 @@ class World(Simulator):
         self._commands = np.zeros(
             (math.floor(self._drive.latency / self._period + 1e-9) + 2, len(seeds), 3)
         )
-        self._arrived = np.zeros(len(seeds), bool)
+        self._arrived = self._over = np.zeros(len(seeds), bool)
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        live = ~self._arrived
+        live = ~self._over
         twists = self._accelerated(self._delayed(actions))
         vx, vy, turn = ((self._twists + twists) * self._period / 2).T
         places = self._places + (vx + 1j * vy) * np.exp(1j * (self._yaws + turn / 2))
@@ -73,6 +73,7 @@ class World(Simulator):
         self._twists = moves[:, None] * twists
         left = np.abs(self._goals - self._places)
         self._arrived = left < GOAL_RADIUS
+        self._over = self._over | self._arrived | blocked
         pace = np.hypot(*twists[:, :2].T) + np.abs(self._corners).max() * np.abs(twists[:, 2])
         cost = live & (blocked | (touching & (pace > _MOVING)))
         return live * (before - left + self._arrived), cost.astype(float)
@@ -87,7 +88,7 @@ class World(Simulator):
         }
 
     def status(self) -> Status:
-        return Status(self._arrived, self._arrived, self._arrived)
+        return Status(self._over, self._over, self._arrived)
 
     def _delayed(self, actions: np.ndarray) -> np.ndarray:
         """Return the twists that reach the motors in this period."""
@@ -126,7 +127,7 @@ class World(Simulator):
 
     def _scan(self, scan: Scan) -> np.ndarray:
         """Only robots that are still on their way are scanned for, which is most of the work."""
-        (beams,), live = self._robot.observation[scan.field].shape, ~self._arrived
+        (beams,), live = self._robot.observation[scan.field].shape, ~self._over
         x, y, yaw = scan.mount
         origins = (self._places + complex(x, y) * np.exp(1j * self._yaws))[live, None]
         turn = np.exp(-1j * (self._yaws[live, None] + yaw))

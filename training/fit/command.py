@@ -1,4 +1,4 @@
-"""`training fit`."""
+"""`training guard` and `training fit`."""
 
 import json
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ import torch
 import tyro
 
 from bridge.robot_file import read_robot
+from bridge.spec import RobotSpec
 from models_export.onnx.policy_file import Draft, check_destination
 from models_export.safety.settings import ShieldSettings
 from runtime import describe
@@ -22,13 +23,16 @@ from runtime.policy import Policy
 from runtime.signature import Feed
 from training.export import verification
 from training.fit import data, declared
+from training.fit.identify import Windows, identify
 from training.fit.learning import hazards_are_solid, learn
 from training.fit.settings import FitSettings
+from training.fit.unexplained import unexplained
 from training.logs.forecasts import forecast, motion_errors
 from training.logs.reading import read_logs
 from training.logs.segments import cut
 from training.logs.track import Track
 from training.models.calibration import build_graph, calibrate
+from training.models.hazards import LearnedHazards
 from training.nn.device import prepare_torch
 from training.runs.checks import check_numbers, check_seed
 
@@ -85,10 +89,14 @@ class FitCommand:
     logs: tyro.conf.Positional[tuple[Path, ...]]
     """Our .mcap recordings, or CSV files."""
     output: Annotated[Path, tyro.conf.arg(aliases=["-o"])]
+    """The ONNX file to write."""
     settings: Annotated[FitSettings, tyro.conf.arg(name="")] = FitSettings()
+    robot: Path | None = None
+    """The robot file. With it the logs need no costs, and only correct what it says of the drive."""
     columns: Path | None = None
     """For CSV files: a TOML file that maps their columns to fields."""
     seed: int = 0
+    """The random seed of the learning."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print what `runtime inspect --json` would."""
 
@@ -97,42 +105,61 @@ class FitCommand:
         check_numbers(settings)
         check_seed(self.seed)
         check_destination(self.output)
-        tracks = read_logs(self.logs, self.columns)
-        robot = data.guarded_robot(tracks[0])
-        horizon = settings.horizon_steps(
-            robot.control_period, settings.lookahead_steps(robot.control_period)
-        )
+        given = read_robot(self.robot) if self.robot else None
+        tracks = read_logs(self.logs, self.columns, given)
+        robot = given or data.guarded_robot(tracks[0])
+        if robot.lidars:  # It need not have reported its costs.
+            tracks = [track._replace(cost=np.nan_to_num(track.cost)) for track in tracks]
+        period = robot.control_period
+        horizon = settings.horizon_steps(period, settings.lookahead_steps(period))
         segments, splits = cut(tracks, robot)
         amounts = data.require_enough(segments, splits)
-        learning, held_out = data.hold_out(segments, _BLOCK_HORIZONS * horizon)
-        if not self.json:
-            print("learning, converting and verifying; this takes a minute or two", flush=True)
+        rows = min(_BLOCK_HORIZONS * horizon, max(amounts["steps"] // 5, 2 * horizon))
+        learning, held_out = data.hold_out(segments, rows)
+        _begin("learning, converting and verifying", self.json, self.seed)
 
-        prepare_torch()
-        torch.manual_seed(self.seed)
-        models, seen = learn(robot, learning, settings), data.as_episodes(learning)
-        solid = hazards_are_solid(models, seen)
-        calibrated = calibrate(models, settings, robot.control_period, seen, solid)
-        graph, shield = (
-            build_graph(robot, models, calibrated, seen, settings.max_delay),
-            calibrated.limits,
-        )
-        training = {"algorithm": "fit", "seed": self.seed, **amounts, **splits, "solid": solid}
-        training |= {"settings": asdict(settings), "forestall": version("forestall")}
-        metadata = replace(graph.metadata(f"guard-{robot.name}"), training=training)
-        draft = Draft(graph, metadata)
-        verified = draft.verify(_rehearse(draft, held_out[:_REHEARSED_BLOCKS]))
-        horizons, episodes = (shield.lookahead, shield.horizon), data.as_episodes(held_out)
-        metadata = verification.calibrated(draft, episodes, horizons, verified)
+        fit = _correct_drive if robot.roles and robot.roles.drive else _learn_models
+        draft, metadata = fit(robot, learning, held_out, settings)
+        training = _about("fit", settings) | {"seed": self.seed, **amounts, **splits}
         errors = motion_errors([one for block in held_out[:200] for one in forecast(draft, block)])
-        draft.write(
-            self.output, replace(metadata, calibration={**metadata.calibration, "motion": errors})
+        metadata = replace(
+            metadata,
+            training={**training, **metadata.training},
+            calibration={**metadata.calibration, "motion": errors},
         )
-        if self.json:
-            print(json.dumps(describe.summary(Policy(self.output))))
-        else:
-            describe.show(Policy(self.output))
-            print(f"wrote {self.output}")
+        _finish(draft, metadata, self.output, self.json)
+
+
+def _correct_drive(
+    robot: RobotSpec, learning: list[Track], held_out: list[Track], settings: FitSettings
+) -> tuple[Draft, Metadata]:
+    assert robot.roles and robot.roles.drive
+    drive, errors = identify(
+        robot.roles.drive, Windows.of(learning), Windows.of(held_out or learning)
+    )
+    learned = None
+    if hazards := unexplained(learning):
+        learned = LearnedHazards(learn(robot, learning, hazards, settings), solid=True)
+        learned.calibrate(data.as_episodes(learning).observation)
+    robot = replace(robot, roles=replace(robot.roles, drive=drive))
+    draft = declared.draft_guard(robot, settings, learned)
+    return draft, declared.prove(draft, errors | {"learned_hazards": bool(learned)})
+
+
+def _learn_models(
+    robot: RobotSpec, learning: list[Track], held_out: list[Track], settings: FitSettings
+) -> tuple[Draft, Metadata]:
+    hazards = unexplained(learning) if robot.lidars else learning
+    models, seen = learn(robot, learning, hazards, settings), data.as_episodes(learning)
+    solid = bool(robot.lidars) or hazards_are_solid(models, seen)
+    calibrated = calibrate(models, settings, robot.control_period, seen, solid)
+    graph = build_graph(robot, models, calibrated, seen, settings.max_delay, learned=bool(hazards))
+    draft = Draft(graph, replace(graph.metadata(f"guard-{robot.name}"), training={"solid": solid}))
+    verified = draft.verify(_rehearse(draft, held_out[:_REHEARSED_BLOCKS]))
+    horizons = (calibrated.limits.lookahead, calibrated.limits.horizon)
+    return draft, verification.calibrated(
+        draft, data.as_episodes(held_out), horizons, verified, needs_hazards=bool(hazards)
+    )
 
 
 def _rehearse(draft: Draft, blocks: list[Track]) -> Iterator[Feed]:

@@ -17,6 +17,8 @@ from training.rl.episodes import Episodes
 from training.rl.replay import Batch
 
 FEWEST_STEPS = 3000
+_FEWEST_SECONDS = 30.0
+"""Of logs, if they need only correct a declared drive."""
 FEWEST_ENTRIES = 20
 _HOLD_OUT_EVERY = 5
 _MOST_EPISODES = 200
@@ -41,13 +43,30 @@ def require_enough(segments: Sequence[Track], splits: Counter[str]) -> dict[str,
     unsafe = sum(int((segment.cost > 0).sum()) for segment in segments)
     entries = sum(map(_entries, segments))
     lost = "".join(f"; {count:,} {cause}" for cause, count in splits.most_common(3))
-    if steps < FEWEST_STEPS:
+    robot = segments[0].robot if segments else None
+    fewest = (
+        robot.periods(_FEWEST_SECONDS)
+        if robot and robot.roles and robot.roles.drive
+        else FEWEST_STEPS
+    )
+    if steps < fewest:
         raise ForestallError(
-            f"too little data: {steps:,} usable steps, and a guard needs {FEWEST_STEPS:,}{lost}"
+            f"too little data: {steps:,} usable steps, and a guard needs {fewest:,}{lost}"
         )
+    if not segments[0].robot.lidars:
+        _require_hazards(steps, unsafe, entries, lost)
+    actions = np.concatenate([segment.action for segment in segments])
+    for name, spread in zip(segments[0].robot.action.names, np.ptp(actions, axis=0), strict=True):
+        if not spread:
+            raise ForestallError(f"the action {name!r} never changes, so its effect is unknown")
+    return {"steps": steps, "hazard_entries": entries}
+
+
+def _require_hazards(steps: int, unsafe: int, entries: int, lost: str) -> None:
     if not unsafe:
         raise ForestallError(
-            f"no unsafe examples: the cost is never above 0, so hazards cannot be learned{lost}"
+            f"no unsafe examples: the cost is never above 0, so hazards cannot be learned{lost}. "
+            "With --robot FILE.toml none are needed"
         )
     if unsafe > 0.8 * steps:
         raise ForestallError("too few safe examples: the cost is above 0 in over 80% of the steps")
@@ -56,11 +75,6 @@ def require_enough(segments: Sequence[Track], splits: Counter[str]) -> dict[str,
             f"too few unsafe examples: a cost begins {entries} times, and a guard needs "
             f"{FEWEST_ENTRIES}{lost}"
         )
-    actions = np.concatenate([segment.action for segment in segments])
-    for name, spread in zip(segments[0].robot.action.names, np.ptp(actions, axis=0), strict=True):
-        if not spread:
-            raise ForestallError(f"the action {name!r} never changes, so its effect is unknown")
-    return {"steps": steps, "hazard_entries": entries}
 
 
 def hold_out(segments: Sequence[Track], rows: int) -> tuple[list[Track], list[Track]]:

@@ -26,7 +26,13 @@ _SOLID_ERROR = 2.0
 """Hazards count as solid unless the model errs less than this many times as much in them."""
 
 
-def learn(robot: RobotSpec, blocks: Sequence[Track], settings: FitSettings) -> PlanarModels:
+def learn(
+    robot: RobotSpec,
+    blocks: Sequence[Track],
+    hazards: Sequence[Track] | None,
+    settings: FitSettings,
+) -> PlanarModels:
+    """Learn motion from the blocks, unless a drive is declared, and what is unsafe from `hazards`."""
     parser, period = ObservationParser(Description(robot, saturation=())), robot.control_period
     steps, lookahead = data.free_steps(blocks, parser), settings.lookahead_steps(period)
     sample = torch.randperm(len(steps["body"]))[:_SAMPLE]
@@ -36,17 +42,20 @@ def learn(robot: RobotSpec, blocks: Sequence[Track], settings: FitSettings) -> P
         CostModelSettings() if parser.roles.scan else MAP_MODEL, pair_span=lookahead + 1
     )
     reach = max(1.2 * top_speed * lookahead * period, 0.5)
-    description = Description(robot, find_saturation(robot, some))
+    # A cost model that is to learn must not take its hazards from the footprint.
+    unknown = replace(robot, roles=replace(parser.roles, drive=None))
+    description = Description(unknown, find_saturation(robot, some))
     models = PlanarModels(description, WorldModelSettings(), cost_model, reach)
 
     actions = models.normalize_action(some["action"])
     models.least_known.copy_(actions.quantile(0.002, dim=0).minimum(models.rest))
     models.most_known.copy_(actions.quantile(0.998, dim=0).maximum(models.rest))
     models.body_scale.fit(steps["body"])
-    _learn_motion(
-        models, steps | {"action": models.normalize_action(steps["action"])}, settings.updates
-    )
-    _learn_hazards(models, blocks, cost_model, settings.updates)
+    if not parser.roles.drive:
+        steps |= {"action": models.normalize_action(steps["action"])}
+        _learn_motion(models, steps, settings.updates)
+    if hazards:
+        _learn_hazards(models, hazards, cost_model, settings.updates)
     return models.requires_grad_(False)
 
 

@@ -6,14 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import tomllib
-
 from bridge.errors import DescriptionError
+from bridge.robot_file import read_toml
 from bridge.roles import Roles
 from bridge.spec import ActionSpec, RobotSpec
 from sim.robots import field_for
 
-MAX_BYTES = 1 << 20
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 Source = str | float
@@ -26,24 +24,31 @@ class Columns:
     name: str
     control_period: float
     time: str
-    cost: str
     action: ActionSpec
     commands: tuple[str, ...]
     """The column of each action."""
     fields: Mapping[str, str | Sequence[Source]]
     roles: Roles
+    cost: str | None = None
     time_unit: str = "s"
     episode: str | None = None
 
     @classmethod
-    def read(cls, path: Path) -> "Columns":
-        if path.stat().st_size > MAX_BYTES:
-            raise DescriptionError(f"{path} is larger than {MAX_BYTES >> 20} MB")
+    def read(cls, path: Path, robot: RobotSpec | None = None) -> "Columns":
+        """Given a `robot`, the file need name only the columns: `vx = "cmd_v"` under [action]."""
+        data = read_toml(path)
         with _blaming(path):
-            data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            actions = data["action"]
+            actions = {
+                n: {"column": a} if isinstance(a, str) else a for n, a in data["action"].items()
+            }
+            if robot:
+                data = {"name": robot.name, "control_period": robot.control_period} | data
+                if actions.keys() != {*robot.action.names}:
+                    raise ValueError(f"[action] must have {', '.join(robot.action.names)}")
+                actions = {name: actions[name] for name in robot.action.names}
             data["commands"] = tuple(one.pop("column", name) for name, one in actions.items())
-            data["action"], data["roles"] = _action(actions), Roles.from_dict(data["roles"])
+            data["action"] = robot.action if robot else _action(actions)
+            data["roles"] = robot.roles if robot else Roles.from_dict(data["roles"])
             columns = cls(path, **data)
             if columns.time_unit not in _SECONDS:
                 raise ValueError(f"time_unit must be one of {', '.join(_SECONDS)}")
@@ -52,7 +57,7 @@ class Columns:
             texts = (
                 columns.name,
                 columns.time,
-                columns.cost,
+                columns.cost or "",
                 columns.episode or "",
                 *columns.commands,
             )

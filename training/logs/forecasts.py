@@ -1,10 +1,13 @@
 """The motion that a policy file imagines for logged actions, beside what really followed."""
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from bridge.step import Shield
 from models_export.onnx.policy_file import Draft
 from runtime.policy import Policy
 from training.logs.track import Track
@@ -23,10 +26,21 @@ def forecast(policy: Policy | Draft, segment: Track) -> Iterator[Forecast]:
     if not ("path" in metadata.abilities and roles and roles.pose):
         return
     places, horizon = segment.observation[roles.pose][:, :2], metadata.horizon
-    for row in range(0, len(places) - 1, horizon):
-        actual = places[row : row + horizon + 1]
-        actions = segment.action[row : row + len(actual) - 1]
-        path = policy.run(policy.feed(segment.observed(row), actions=actions)).path
+    # A file that makes up for a latency imagines from when the first new action begins.
+    latency = metadata.calibration.get("limits", {}).get("latency", 0.0)
+    waits, state = latency / segment.robot.control_period, None
+    for row in range(len(places) - 1 - math.ceil(waits)):
+        applied = segment.action[row - 1].astype(np.float32) if row and latency else None
+        ask = partial(policy.feed, segment.observed(row), state=state, applied=applied)
+        if latency:
+            proposed = segment.action[row].astype(np.float32)
+            state = policy.run(ask(shield=Shield.OFF, proposed=proposed)).next_state
+        if row % horizon:
+            continue
+        times = row + waits + np.arange(horizon + 1)
+        times = times[times <= len(places) - 1]
+        actual = np.column_stack([np.interp(times, range(len(places)), axis) for axis in places.T])
+        path = policy.run(ask(actions=segment.action[row : row + len(actual) - 1])).path
         # It knows nothing of collisions, so it is judged only until the first cost.
         clear = int(np.cumprod(segment.cost[row + 1 : row + len(actual)] == 0).sum())
         yield Forecast(np.vstack([actual[0], path[:clear]]), actual[: clear + 1])

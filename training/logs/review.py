@@ -42,7 +42,8 @@ class ReviewCommand:
             raise ForestallError(f"the policy {policy.metadata.name} has no filter")
         # A robot that was watched need not have reported its costs.
         tracks = [
-            t._replace(cost=np.nan_to_num(t.cost)) for t in read_logs(self.logs, self.columns)
+            t._replace(cost=np.nan_to_num(t.cost))
+            for t in read_logs(self.logs, self.columns, policy.metadata.robot)
         ]
         segments, splits = cut(tracks, policy.metadata.robot)
         if not segments:

@@ -77,6 +77,8 @@ def _links(track: Track, splits: Counter[str]) -> np.ndarray:
     valid = {"the time": np.isfinite(track.stamp), "the action": np.isfinite(track.action)}
     valid["the cost"] = np.isfinite(track.cost)
     for name, field in track.robot.observation.items():
+        if name in track.robot.lidars:  # Every reading means something.
+            continue
         rows, (low, high) = track.observation[name], field.bounds
         valid[repr(name)] = np.isfinite(rows) & (low <= rows) & (rows <= high)
         valid[repr(name)] |= field.no_return & (rows > low)

@@ -41,7 +41,9 @@ class _Table:
     def track(self) -> Track:
         columns, sources = self._columns, self._columns.sources(self._header)
         named = (one for field in sources.values() for one in field if isinstance(one, str))
-        names = list(dict.fromkeys((columns.time, columns.cost, *columns.commands, *named)))
+        names = list(
+            dict.fromkeys(filter(None, (columns.time, columns.cost, *columns.commands, *named)))
+        )
         places = [self._place(name) for name in names]
         episode = self._place(columns.episode) if columns.episode else None
         robot, values, follows, last = columns.robot(sources), array("d"), bytearray(), None
@@ -57,13 +59,14 @@ class _Table:
             return np.column_stack([np.broadcast_to(one, len(table)) for one in picked])
 
         observation = {n: stack(sources[n]).astype(f.dtype) for n, f in robot.observation.items()}
-        stamp, cost = stack([columns.time, columns.cost]).T
+        stamp, cost = stack([columns.time, columns.cost or 0.0]).T
         rest = stack(columns.commands), cost, np.frombuffer(follows, bool)
         return Track(str(self._path), robot, columns.tick * stamp, observation, *rest)
 
     def _find_header(self, file: Iterator[str]) -> tuple[int, list[str], str]:
         """Return the header's line number, column names and delimiter, skipping title lines."""
-        wanted = {plain(self._columns.time), plain(self._columns.cost)}
+        second = self._columns.cost or self._columns.commands[0]
+        wanted = {plain(self._columns.time), plain(second)}
         for number, line in enumerate(islice(file, _TITLE_ROWS), start=1):
             for delimiter in _DELIMITERS:
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
@@ -71,7 +74,7 @@ class _Table:
                     return number, names, delimiter
         raise ForestallError(
             f"{self._path} has no header with the columns {self._columns.time!r} and "
-            f"{self._columns.cost!r} in its first {_TITLE_ROWS} lines"
+            f"{second!r} in its first {_TITLE_ROWS} lines"
         )
 
     def _place(self, name: str) -> int:

@@ -1,11 +1,13 @@
 """Fitting the safety layer round planar models, from episodes that they have not learned from."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from bridge.chassis import Caution
 from bridge.spec import RobotSpec
 from models_export.safety import frames
 from models_export.safety.graph import SafeGraph
@@ -17,7 +19,9 @@ from models_export.safety.sequences import ActionSequences
 from models_export.safety.settings import ShieldSettings
 from training.models.brake import learn_brake
 from training.models.dynamics import EnsembleDynamics
+from training.models.geometry import geometric_graph
 from training.models.hazards import LearnedHazards
+from training.models.moving import MovingHazards
 from training.models.planar import PlanarModels
 from training.rl.episodes import Episodes
 
@@ -61,12 +65,21 @@ def calibrate(
         return times, which, Experience(bodies[times[0], which], actions, first)
 
     motion = measure_motion(dynamics, models.rest, windows(1)[2])
+    if parser.roles.footprint:
+        margin = max(settings.margin, (parser.roles.caution or Caution()).margin)
+        settings = replace(settings.among_people(period, motion.braking * period), margin=margin)
     lookahead = settings.lookahead_steps(period, motion.braking * period)
     times, which, experience = windows(settings.horizon_steps(period, lookahead))
     rollout = play(dynamics, experience.states, experience.actions)
-    errors = _overestimates(models, episodes, times, which, rollout, solid)
+    if parser.roles.footprint:
+        errors = _position_errors(poses, episodes, times, which, rollout)
+    else:
+        errors = _overestimates(models, episodes, times, which, rollout, solid)
     limits = measure_limits(dynamics, settings, period, motion, rollout, errors)
     hazards = LearnedHazards(models, solid, limits.reach)
+    # A wall's nearest point slides along as the robot does, so solid things need real geometry.
+    if parser.sectors and not (solid or parser.roles.footprint or parser.roles.up):
+        hazards = MovingHazards(models, solid, limits)
     hazards.calibrate(episodes.observation)
     return Calibrated(dynamics, hazards, limits)
 
@@ -78,13 +91,29 @@ def build_graph(
     episodes: Episodes,
     max_delay: float,
     policy: Policy | None = None,
+    learned: bool = True,
 ) -> SafeGraph:
+    """A robot with a footprint need not have `learned` any hazards."""
     dynamics, hazards, limits = calibrated
+    if robot.lidars:
+        motion = (dynamics, limits)
+        return geometric_graph(
+            robot, models, motion, max_delay, hazards if learned else None, policy
+        )
     sequences = ActionSequences(limits, models.rest, models.least_known, models.most_known)
     graph = SafeGraph(robot, models, (dynamics, hazards, sequences), limits, max_delay, policy)
     if dark := graph.perceive.dark:
         dark.calibrate(dark.sectors(episodes.observation), episodes.live)
     return graph
+
+
+def _position_errors(
+    poses: Tensor, episodes: Episodes, times: Tensor, which: Tensor, rollout: Rollout
+) -> Tensor:
+    """Return the (T, N) metres from each imagined position to the real one, NaN after a cost."""
+    real = frames.to_local(poses[times[0], which], poses[times + 1, which, :2])
+    free = ((episodes.cost[times, which] == 0) & episodes.live[times, which]).cumprod(dim=0)
+    return frames.magnitude(rollout.paths.mean(dim=1) - real).where(free.bool(), torch.nan)
 
 
 def _overestimates(

@@ -49,7 +49,7 @@ class LearnedHazards(Hazards):
         return scene, excess.clamp(max=10.0).exp()
 
     def perceive(self, fields: Fields, sighting: Sighting, memory: Tensor) -> View:
-        if not self.memory_size:
+        if not self.parser.sectors:
             return super().perceive(fields, sighting, memory)
         sighted, novelty = self.read(fields)
         earlier = self.seen_from(sighting.motion, memory[None])

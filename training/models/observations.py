@@ -14,6 +14,7 @@ from models_export.safety.geometry.lidar import make_lidars
 from models_export.safety.sensors import Sectors
 from sim.task import Description
 
+_FINE_SECTORS = 48
 _EVERYWHERE = 1e9
 """The sensing range, in metres, of a robot that has learned a map: in effect unlimited."""
 
@@ -35,7 +36,9 @@ class PooledReturns(Sectors):
 
     def __init__(self, robot: RobotSpec) -> None:
         name, scan = next(iter(robot.lidars.items()))
-        super().__init__(replace(scan, end=None), robot.observation[name].shape[0])
+        # A ring that no model has to learn can be finer.
+        most = _FINE_SECTORS if robot.roles and robot.roles.drive else _FINE_SECTORS // 2
+        super().__init__(replace(scan, end=None), robot.observation[name].shape[0], most)
         self.lidars = make_lidars(robot)
         directions = torch.stack([self.bearings.cos(), self.bearings.sin()])
         self.register_buffer("directions", directions, False)

@@ -1,11 +1,12 @@
 """What it takes to look ahead in the plane: a world model and a cost model. No policy."""
 
+from models_export.safety.geometry.shape import Shape
 from sim.task import Description
 from training.models.actuators import Actuated
 from training.models.cost_model import CostModel, CostModelSettings
 from training.models.map_model import MapModel
 from training.models.observations import ObservationParser
-from training.models.scan_model import ScanModel
+from training.models.scan_model import ReturnsModel, ScanModel
 from training.models.world_model import WorldModel, WorldModelSettings
 from training.nn.networks import Standardizer
 
@@ -28,7 +29,12 @@ class PlanarModels(Actuated):
         self.period = description.robot.control_period
         self.farthest = 1.4 * reach
         """The largest distance from the robot to a subgoal, in metres."""
-        if sectors := self.parser.sectors:
+        roles, sectors = description.roles, self.parser.sectors
+        if sectors and roles.drive and roles.footprint:
+            shape = Shape(roles.footprint)
+            radius = (2 * shape.inner + shape.outer) / 3
+            self.cost_model = ReturnsModel(sectors.bearings, cost_model, radius)
+        elif sectors:
             self.cost_model = ScanModel(sectors.bearings, cost_model)
         else:
             self.cost_model = MapModel(cost_model)

@@ -51,6 +51,19 @@ class ScanModel(CostModel):
         return torch.where(nearest, clearance, -sight).amax(dim=-1)
 
 
+class ReturnsModel(ScanModel):
+    """For a robot file, whose shape is known: each return is a disc as wide as the robot."""
+
+    def __init__(self, bearings: Tensor, settings: CostModelSettings, radius: float) -> None:
+        super().__init__(bearings, settings)
+        self.radius = radius
+        del self.net
+
+    def read(self, view: Tensor) -> Tensor:
+        centres = [view * self.bearings.cos(), view * self.bearings.sin()]
+        return torch.cat([*centres, torch.full_like(view, self.radius)], dim=1)
+
+
 def _discs(scene: Tensor) -> tuple[Tensor, Tensor]:
     """Return a scene's (batch, discs, 2) centres and (batch, discs, 1) radii."""
     centres, radii = scene.unflatten(1, (3, -1)).mT.split([2, 1], dim=-1)

@@ -12,6 +12,7 @@ import tyro
 
 from bridge.command import require_extra
 from bridge.errors import ForestallError
+from sim.tasks import is_robot_file
 from training.commands import RunCommand
 from training.runs.curves import read_rows
 from training.runs.folder import WEIGHTS, Run, RunConfig
@@ -84,7 +85,8 @@ class SweepCommand:
     def _folder(self, config: RunConfig) -> Path:
         """Return a folder named by a hash of the config and the code, so that no two runs mix."""
         key = hashlib.sha256(json.dumps([asdict(config), config.revision()]).encode()).hexdigest()
-        name = f"{config.task}/{config.algorithm}-{config.seed}-{key[:10]}"
+        task = Path(config.task).stem if is_robot_file(config.task) else config.task
+        name = f"{task}/{config.algorithm}-{config.seed}-{key[:10]}"
         return self.out / name.replace(":", ".")
 
 

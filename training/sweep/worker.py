@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from bridge.errors import ForestallError
 from training.runs.curves import EVENTS, PROGRESS
-from training.runs.folder import CHECKPOINT, DESCRIPTION, WEIGHTS, Run
+from training.runs.folder import CHECKPOINT, DESCRIPTION, ROBOT, WEIGHTS, Run
 from training.runs.session import open_session
 
-STATE = (DESCRIPTION, CHECKPOINT)
+STATE = (DESCRIPTION, ROBOT, CHECKPOINT)
 """The files that a worker needs in order to continue a run."""
 RESULTS = (CHECKPOINT, WEIGHTS, PROGRESS)
 """The files that a worker returns, in storing order: the last one marks a run as finished."""

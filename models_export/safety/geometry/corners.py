@@ -10,8 +10,8 @@ _DEPTH, _BREADTH = 0.5, 0.25
 """Metres of shadow behind a corner, and to its side, in which someone could hide."""
 _GRAZING = 3.0
 """A wall seen at a slant recedes from one sector to the next by up to so many sectors' arcs."""
-_STANDING = 0.35
-"""Metres beyond the corner at which they are taken to stand."""
+_STANDING = 0.2
+"""Metres beyond the corner at which their near side is taken to be."""
 _AHEAD_SECONDS = 0.5
 
 
@@ -26,7 +26,7 @@ def nearest_hiding_place(sight: Sight, still: Tensor, velocity: Tensor) -> Tenso
     # A leg hides nobody: the shadow must be wide enough, on the side away from the opening.
     sectors = torch.tensor([[1.0], [-1.0]]) * (_BREADTH / width / (free + _STANDING)).ceil()
     beside = (torch.arange(lidar.count) + sectors).clamp(0, lidar.count - 1).long()
-    shaded = free.expand(2, -1).gather(1, beside) < free + _STANDING
+    shaded = free.expand(2, -1).gather(1, beside) < free + _DEPTH
     corners = (opens & shaded).float().amax(dim=0) * still > 0
 
     places = points[0] + (points[0] - mount[:, :2]) * (_STANDING / free.T.clamp(min=0.05))

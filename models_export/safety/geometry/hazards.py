@@ -23,7 +23,10 @@ _SLIP = 0.02
 """The share of the distance travelled by which the robot may be somewhere else."""
 _MOVING = 0.01
 """Metres a second, of its fastest part, above which the robot is not at rest."""
-_SLOWEST_LIMIT = 0.35
+_NO_EXCUSE = 1.0
+"""Metres added to an overlap with someone, so that being near a wall already never excuses it."""
+_NOTICE_SECONDS = 0.15
+_SLOWEST_LIMIT = 0.4
 """Metres a second. A corner that the robot must pass closely would otherwise stop it for good."""
 
 
@@ -47,6 +50,8 @@ class GeometricHazards(Hazards):
         super().__init__()
         assert robot.roles and robot.roles.footprint
         self.shape, self.caution = Shape(robot.roles.footprint), robot.roles.caution or Caution()
+        # A person is far enough from the robot for its corners to need cutting.
+        self.rounded = Shape(robot.roles.footprint, sharpest=61.0)
         self.limits, self.learned, self.adds = limits, learned, adds
         self.survey = Surveyor(robot, self.shape, limits.reach)
         self.prices = Prices(self.shape, self.survey.grid, limits, self.caution.creep_speed)
@@ -74,13 +79,13 @@ class GeometricHazards(Hazards):
         gaps = self.shape.gaps(poses.view(1, -1, 3), surroundings.returns[None]).amin(dim=-1)
         times = self.times[:steps, None, None]
         reaches = torch.where(movers.radii > 0, movers.radii, -1e3).T + times * movers.growth.T
-        room = (self.shape.gaps(poses, movers.at(times)) - reaches).amin(dim=-1)
+        room = (self.rounded.gaps(poses, movers.at(times)) - reaches).amin(dim=-1)
 
         motions = rollout.motions.flatten(1, 2)
         strides, arcs = frames.magnitude(motions[..., :2]), self.radius * motions[..., 2].abs()
         moving = strides + arcs > _MOVING * self.limits.period
         gaps = gaps.view(steps, -1) - _SLIP * strides.cumsum(dim=0)
-        gaps = torch.where(moving, torch.minimum(gaps, room), gaps)
+        gaps = torch.where(moving & (room < margins), room - _NO_EXCUSE, gaps)
         if not self.shape.circle:
             gaps = gaps - _SWEEP * arcs
         if self.limits.motion.stride > self.shape.inner:  # It could leap past a thin thing.
@@ -112,7 +117,7 @@ class GeometricHazards(Hazards):
             return torch.full((1,), top)
         seconds = (scene.surroundings.hiding - self.shape.inner) / self.caution.step_out_speed
         braking = top / (limits.motion.braking * limits.period)
-        speed = braking * (seconds - limits.latency - limits.period)
+        speed = braking * (seconds - _NOTICE_SECONDS - limits.latency - limits.period)
         return speed.clamp(min(_SLOWEST_LIMIT, top), top)
 
     def obstacles(self, scene: Layers) -> Tensor:

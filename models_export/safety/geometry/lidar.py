@@ -45,6 +45,7 @@ class Lidar(nn.Module):
     masks: Tensor
     left: Tensor
     right: Tensor
+    ends: Tensor
     mount: Tensor
     """(1, 3): the sensor's pose, turned to the middle of its field of view."""
 
@@ -76,6 +77,7 @@ class Lidar(nn.Module):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), False)
         pools = np.arange(self.count * pool).clip(max=beams - 1).reshape(self.count, pool)
         indices = {"pools": pools, "firsts": pools[:, 0], "left": left, "right": right}
+        indices["ends"] = (left == sectors) | (right == sectors)
         for name, values in indices.items():
             self.register_buffer(name, torch.tensor(values), False)
 

@@ -11,8 +11,6 @@ from bridge.chassis import Footprint, outline
 from models_export.safety import frames
 
 _MOST_SIDES = 12
-_WIDEST_TURN = math.radians(61)
-"""Between two sides. A sharper corner is cut by a side that touches it, or gaps would be short."""
 _SPACING = 0.25
 """The most metres between two points of the rim."""
 
@@ -23,10 +21,11 @@ class Shape(nn.Module):
     supports: Tensor
     """(sides, 1, 1): the metres from the robot's origin to each side."""
 
-    def __init__(self, footprint: Footprint) -> None:
+    def __init__(self, footprint: Footprint, sharpest: float = 91.0) -> None:
+        """A corner that turns by over `sharpest` degrees is cut, by a side that only touches it."""
         super().__init__()
         corners = np.array(outline(footprint, _MOST_SIDES))
-        angles = _normals(corners)
+        angles = _normals(corners, math.radians(sharpest))
         normals = np.exp(1j * angles)
         supports = (normals.conj()[:, None] * corners).real.max(axis=1)
         self.circle = None if isinstance(footprint, tuple) else footprint
@@ -42,7 +41,7 @@ class Shape(nn.Module):
     def gaps(self, poses: Tensor, points: Tensor) -> Tensor:
         """Return (B, P, K): the metres from the robot at (B, P, 3) poses to (B or 1, K, 2) points.
 
-        A gap is negative inside the robot, and off a corner it is up to 14% short.
+        A gap is negative inside the robot, and too short off a corner: by 30% off a square one.
         """
         if self.circle:
             return frames.distances(poses[..., :2], points) - self.circle
@@ -53,14 +52,14 @@ class Shape(nn.Module):
         return (sides @ (columns[0] if len(columns) == 1 else columns)).amax(dim=0)
 
 
-def _normals(corners: np.ndarray) -> np.ndarray:
+def _normals(corners: np.ndarray, sharpest: float) -> np.ndarray:
     """Return the angles of the convex hull's sides in order, with sharp corners cut."""
     chords = corners - corners[:, None]
     lefts = (chords.conj()[..., None] * chords[:, None]).imag
     edges = chords[(lefts >= -1e-9).all(axis=-1) & (np.abs(chords) > 1e-9)]
     angles = np.unique(np.round(np.angle(-1j * edges) % math.tau, 5) % round(math.tau, 5))
     turns = np.diff(angles, append=angles[0] + math.tau)
-    cuts = np.ceil(turns / _WIDEST_TURN).astype(int)
+    cuts = np.ceil(turns / sharpest).astype(int)
     if cuts.sum() > _MOST_SIDES:
         return math.tau * np.arange(_MOST_SIDES) / _MOST_SIDES
     rows = zip(angles, turns, cuts, strict=True)

@@ -12,13 +12,13 @@ from models_export.safety.geometry.corners import nearest_hiding_place
 from models_export.safety.geometry.lidar import NOWHERE, make_lidars
 from models_export.safety.geometry.seen import SeenGrid, SeenSpace
 from models_export.safety.geometry.shape import Shape
-from models_export.safety.geometry.watch import DeathDetector, MotionDetector, Sight
+from models_export.safety.geometry.watch import DeathDetector, MotionDetector, Sight, cut_off
 from models_export.safety.hazards import Sighting
 from models_export.safety.interfaces import Fields
-from models_export.safety.tracking import Movers, Tracker, Tracking
+from models_export.safety.tracking import Detections, Movers, Tracker, Tracking
 
 PEOPLE = Tracking(
-    tracks=16, gate=0.55, memory=0.4, youngest=0.09, slowest=0.25, fastest=2.5, coasting=1.0
+    tracks=16, gate=0.55, memory=0.4, youngest=0.09, slowest=0.25, fastest=2.5, coasting=2.0
 )
 _RADII = (0.2, 0.5)
 """The least and the most radius of someone who is tracked, in metres."""
@@ -30,6 +30,7 @@ _REMEMBERED = 160
 """Returns that have left the view."""
 _TOUCHED = -0.01
 """A remembered return that is this far inside the robot cannot be there any more."""
+_TOUCHING = 0.02
 _BEARINGS = 72
 
 
@@ -84,9 +85,8 @@ class Surveyor(nn.Module):
             moved.append(marks), darks.append(dark)
 
         points = torch.cat([sight.sweep.points[0] for sight in sights])
-        movers, tracks = self.tracker(
-            points, torch.cat(moved), sighting.motion, sighting.seconds, tracks
-        )
+        detections = Detections(points, torch.cat(moved), torch.cat([*map(cut_off, sights)]))
+        movers, tracks = self.tracker(detections, sighting.motion, sighting.seconds, tracks)
         movers = _whole_bodies(movers)
         reaches = movers.radii + _SWING * (movers.radii > 0)
         still = (frames.distances(movers.places, points) - reaches).amin(dim=0) > 0
@@ -101,6 +101,9 @@ class Surveyor(nn.Module):
             nearest_hiding_place(sight, one * sight.sweep.hit[0], twist[:, :2])
             for sight, one in zip(sights, flags, strict=True)
         ]
+        # Someone who touches the robot is seen too poorly for it to edge away from them.
+        touching = self.shape.gaps(torch.zeros(1, 1, 3), points[None]).min() < _TOUCHING
+        movers = movers._replace(radii=movers.radii * torch.where(touching, 2.0, 1.0))
         standing = torch.cat([torch.where(still[:, None], points, NOWHERE), remembered])
         surroundings = Surroundings(
             returns=frames.to_local(sighting.ahead, torch.cat([points, remembered])),

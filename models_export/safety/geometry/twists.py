@@ -40,20 +40,26 @@ _AIM_SECONDS, _AIM_RADII = 1.2, 3.0
 """Another controller's target is taken to lie this long ahead, and so many of the robot's radii."""
 _TURN_SECONDS = 0.55
 """It is taken to want the heading that its turn gives in this long."""
+_ASIDE, _WIDEST, _FADING = 0.1, 2.0, 0.9
+"""It is turning back above this share of its turn rate, by at most so many radians. After a second
+this share of its cruising speed is remembered."""
 _CELLS_ACROSS = 3.75
 """The robot's width, on the grid on which routes are found."""
 _TOLERANCE, _NEGLIGIBLE = 0.03, 0.25
 """What the proposer may give away before it is overruled, and pay without being questioned."""
-_LOYALTY, _SMOOTHNESS, _LIKENESS = 0.1, 0.02, 0.03
+_LOYALTY, _SMOOTHNESS, _LIKENESS = 0.2, 0.02, 0.03
 """The prices of leaving the last choice, of changing the twist, and of changing the proposal."""
 _HASTE, _BACKWARD, _TURNING = 0.2, 0.6, 0.5
 """The prices of going faster than asked and the other way, and the worth of a radian asked for."""
+_DITHER, _DELAY = 0.05, 0.4
+"""The prices of putting a manoeuvre off, once it has begun and when someone is coming."""
 _UNHINDERED = 10.0
 
 
 class Twists(Candidates):
     """The proposer's course, variations of the last choice, manoeuvres, and ways to creep."""
 
+    hold_shares, intent_size = (0.0,), 2
     rest: Tensor
     least: Tensor
     most: Tensor
@@ -68,6 +74,7 @@ class Twists(Candidates):
     slews: Tensor
     delayed: Tensor
     marks: Tensor
+    waiting: Tensor
     bias: Tensor
 
     def __init__(self, limits: Limits, actuators: Actuators, shape: Shape, creep: float) -> None:
@@ -84,7 +91,7 @@ class Twists(Candidates):
         speeds, turns = manoeuvres(steps)
         noise = variations(steps, self.size, _NOISE)
         creeps = [[1, 0, 0], [-1, 0, 0], [0, 0, 1 / shape.outer], [0, 0, -1 / shape.outer]]
-        self.keeping = 2 + _DELAYED
+        self.keeping, self.still_steps = 2 + _DELAYED, round(STILL_SHARE * steps)
         free = 1 + noise.shape[1] + speeds.shape[1] + len(creeps)
         buffers = {
             "rest": actuators.rest,
@@ -100,7 +107,8 @@ class Twists(Candidates):
             "noise": noise,
             "slews": TURN_RATE_STEP * (time + 1.0),
             "delayed": (torch.arange(steps) - limits.reaction).relu(),
-            "marks": (STILL_SHARE * steps * torch.tensor([0.35, 0.7, 1.0])).round().long() - 1,
+            "marks": (self.still_steps * torch.tensor([0.35, 0.7, 1.0])).round().long() - 1,
+            "waiting": torch.tensor([0.0] * 2 + [1.0] * _DELAYED + [0.0] * free),
             "bias": torch.tensor([0.0] * self.keeping + [_TOLERANCE] * free),
         }
         for name, value in buffers.items():
@@ -118,9 +126,8 @@ class Twists(Candidates):
 
     def sample(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         asked, last = self._twists(proposal.action), self._twists(precedent.action)
-        # For another controller it never goes much faster than it is asked to, or already does.
-        speed = torch.maximum(frames.length(asked[:, :2]), frames.length(last[:, :2]))
-        speed = torch.where(proposal.foreign, speed.clamp(min=_SHUNTING * self.top), self.top)
+        speed = self._wish(proposal, precedent)[1].clamp(min=_SHUNTING * self.top)
+        speed = torch.where(proposal.foreign, speed, self.top)
         speed = torch.minimum(speed, proposal.speed_limit)
 
         held, ways = self._held(proposal, precedent), self._manoeuvres(asked, speed)
@@ -141,18 +148,20 @@ class Twists(Candidates):
     ) -> tuple[Tensor, Tensor]:
         commands, rollout, costs, blocked = trial
         asked, last = self._twists(proposal.action), self._twists(precedent.action)
-        speed, facing = frames.length(asked[:, :2]), self._facing(asked)
-        driving = ~proposal.foreign | (speed[0] > 2 * _IDLE * self.top)
+        (angle, speed), facing = self._wish(proposal, precedent), self._facing(asked)
+        driving = ~proposal.foreign | (speed > 2 * _IDLE * self.top)
         poses = rollout.poses()[:, 0].index_select(0, self.marks)
         places, yaws = poses.split([2, 1], dim=-1)
         if not self.sideways:  # Where it then points is where it can go next.
             ahead = torch.where(proposal.foreign, facing, torch.tensor([1.0, 0.0]))
             nose = frames.rotate(self.shape.outer * ahead, yaws[-1:].cos(), yaws[-1:].sin())
             places = torch.cat([places, places[-1:] + driving * nose])
-        target = torch.where(proposal.foreign, driving * self._target(asked, last), proposal.target)
+        aim = (_AIM_SECONDS * speed + _AIM_RADII * self.shape.outer) * driving * facing
+        aim = aim if self.sideways else aim @ frames.rotation(angle)
+        target = torch.where(proposal.foreign, aim, proposal.target)
         ways, _ = self.routes(places.flatten(0, 1), target, blocked)
         ways = ways.view(len(places), -1)
-        wanted = asked[0, 2:] * (STILL_SHARE * self.limits.lookahead * self.limits.period)
+        wanted = asked[0, 2:] * (self.still_steps * self.limits.period)
         turning = _TURNING * (ways.mean(dim=0) + (yaws[-1, :, 0] - wanted).abs())
         metres = torch.where(driving, (ways.amin(dim=0) + ways.mean(dim=0)) / 2, turning)
 
@@ -160,11 +169,13 @@ class Twists(Candidates):
         end = ends[self.keeping]
         swing = torch.minimum(frames.magnitude(ends - end), frames.magnitude(end))
         changes = self.metric * (twists - torch.cat([last.expand_as(twists[:1]), twists[:-1]]))
-        haste = (frames.magnitude(twists[..., :2]) - speed[0]).relu().mean(dim=0)
-        backward = (twists[..., :2] @ -facing[0]).relu().mean(dim=0)
-        hazards = costs.sum(dim=0)
+        haste = (frames.magnitude(twists[..., :2]) - speed).relu().mean(dim=0)
+        backward = (-facing * twists[..., :2]).sum(dim=-1).relu().mean(dim=0)
+        # Only people are priced so far ahead.
+        hazards, someone = costs.sum(dim=0), costs[self.still_steps :, 0].sum()
         scores = (
             (metres + hazards + self.bias)
+            + self.waiting * (_DITHER * precedent.intervened + _DELAY * someone.clamp(max=1))
             + _LOYALTY * precedent.intervened * swing
             + _SMOOTHNESS * (changes * changes).sum(dim=(0, 2))
             + _LIKENESS * self._pace(twists[0] - asked)[:, 0]
@@ -173,6 +184,12 @@ class Twists(Candidates):
         # The first two are the proposer's own. Once overruled, it must earn its way back.
         clear = hazards < torch.where(precedent.intervened > 0, 0.0, _NEGLIGIBLE)
         return scores - _UNHINDERED * (clear & (torch.arange(len(scores)) < 2)), torch.zeros(1)
+
+    def intent(self, proposal: Proposal, precedent: Precedent, motion: Tensor) -> Tensor:
+        heading, speed = self._wish(proposal, precedent)
+        return torch.cat(
+            [(heading - motion[:, 2]).clamp(-_WIDEST, _WIDEST), _FADING**self.limits.period * speed]
+        )
 
     def _held(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         """Return the proposal as (T, 1, 3) twists, within the speed limit and on the same arc.
@@ -195,12 +212,24 @@ class Twists(Candidates):
         turns = torch.where(self.speeds > 0, asked[:, 2:] * self.reacting, self.turns)
         return torch.cat([frames.rotate(velocities, angles.cos(), angles.sin()), turns], dim=-1)
 
-    def _target(self, asked: Tensor, last: Tensor) -> Tensor:
-        """Guess the (1, 2) point that another controller is heading for."""
-        speed = torch.maximum(frames.length(asked[:, :2]), frames.length(last[:, :2]))
-        ahead = (_AIM_SECONDS * speed + _AIM_RADII * self.shape.outer) * self._facing(asked)
-        angle = _TURN_SECONDS * asked[:, 2:]
-        return ahead if self.sideways else frames.rotate(ahead, angle.cos(), angle.sin())
+    def _wish(self, proposal: Proposal, precedent: Precedent) -> tuple[Tensor, Tensor]:
+        """Guess, each as (1,), the heading that another controller wants and its cruising speed.
+
+        One that has been turned aside slows down to turn back, and a turn at its limit says only
+        that it is far off. What it wanted before then still holds.
+        """
+        asked, (heading, cruise) = self._twists(proposal.action), precedent.intent.split(1)
+        speed, turn = frames.magnitude(asked[:, :2]), asked[:, 2]
+        aside = (precedent.intervened > 0) & (
+            turn * heading > _ASIDE * self.top_turn * heading.abs()
+        )
+        further = aside & (heading.abs() > _TURN_SECONDS * turn.abs())
+        return (
+            torch.where(
+                further & (turn.abs() > 0.9 * self.top_turn), heading, _TURN_SECONDS * turn
+            ),
+            torch.where(aside, torch.maximum(speed, cruise), speed),
+        )
 
     def _facing(self, twist: Tensor) -> Tensor:
         """Return the (1, 2) direction in which a twist drives, or ahead if it hardly does."""

@@ -24,7 +24,8 @@ _DEAD_ANGLE = math.radians(6)
 """Near returns that vanish over this angle are no flicker."""
 _NEAR, _FAR_WEIGHT = 3.0, 0.3
 """Echoes from further than so many metres come and go more often, and count for so much."""
-_FEWEST_DEAD = 3
+_FEWEST_DEAD, _IN_DOUBT = 3, 0.5
+"""If the only few returns vanish it may be dead too, until it shows any again."""
 _REVIVAL = 0.25
 """The share of the dead sectors that must see again."""
 
@@ -43,6 +44,13 @@ class Sight(NamedTuple):
             self.sweep.free, frames.to_local(self.mount, points)[None]
         )
         return distances[0], free[0]
+
+
+def cut_off(sight: Sight) -> Tensor:
+    """Return (S,): 1 for each return beside which the view ends, or something nearer begins."""
+    lidar, _, (_, hit, free) = sight
+    beside = torch.minimum(*lidar.neighbours(free))
+    return (hit * ((beside < free - _STRAY) | (beside == 0) | lidar.ends))[0]
 
 
 class MotionDetector(nn.Module):
@@ -104,9 +112,11 @@ class DeathDetector(nn.Module):
             nearest = frames.distances(before, points[0]).amin(dim=1)
             gone = lost * (nearest > _STRAY + _STRAY_SHARE * distances[0].clamp(max=NOWHERE))
             weight = (gone * torch.where(distances[0] < _NEAR, 1.0, _FAR_WEIGHT)).sum()
-            dying = (weight >= self.fewest) | ((hit.sum() == 0) & (gone.sum() >= _FEWEST_DEAD))
+            emptied = (hit.sum() == 0) & (gone.sum() >= _FEWEST_DEAD)
+            dying = torch.where(weight >= self.fewest, 1.0, _IN_DOUBT * emptied)
             revived = (dead * hit[0]).sum() > _REVIVAL * dead.sum()
+            revived = revived | ((dead.max() < 1) & (hit.sum() > 0))
             return (torch.maximum(torch.where(revived, 0.0, dead), gone * dying),)
 
-        (dead,) = override((lost + dead).sum() >= 2, judge, (dead,))
+        (dead,) = override(lost.sum() + 2 * (dead.sum() > 0) >= 2, judge, (dead,))
         return (dead.sum() > 0) | (free.sum() == 0), dead

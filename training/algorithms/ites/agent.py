@@ -37,7 +37,9 @@ class Agent(PlanarModels):
 
     def high_state(self, scene: Tensor, body: Tensor, goal: Tensor) -> Tensor:
         velocity = body[:, self.parser.velocity]
-        return self.frame.state(self.cost_model, scene, self.body_scale(body), velocity, goal)
+        return self.frame.state(
+            self.cost_model, scene, self.body_scale(self._own(body)), velocity, goal
+        )
 
     def subgoal(self, high_action: Tensor, scene: Tensor, goal: Tensor) -> Tensor:
         return frames.shorten(self.frame.subgoal(high_action, scene, goal), self.farthest)
@@ -52,7 +54,12 @@ class Agent(PlanarModels):
 
     def low_state(self, body: Tensor, clearances: Tensor, offset: Tensor) -> Tensor:
         """Build the low level's input, given the subgoal's offset (N, 2) in the robot's frame."""
-        offset = offset / self.settings.subgoal_range
+        offset, body = offset / self.settings.subgoal_range, self._own(body)
         # The second view of the offset resolves the last few centimetres, for stopping.
         near = frames.shorten(5 * offset, 1.0)
         return torch.cat([self.body_scale(body), offset, near, clearances], dim=-1)
+
+    def _own(self, state: Tensor) -> Tensor:
+        """A declared drive's state goes on, after the body's, with what it has measured."""
+        size = self.parser.body_size
+        return state if state.shape[-1] == size else state[..., :size]

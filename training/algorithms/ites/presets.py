@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from models_export.safety.settings import ShieldSettings
+from sim.planar.world import hall_scale
 from sim.task import Task
 from training.algorithms.ites.adjacency import AdjacencySettings
 from training.algorithms.ites.settings import (
@@ -186,9 +187,27 @@ def preset(task: Task, name: str) -> ITESSettings:
         total_steps=round(_ROBOT_SECONDS / task.step_seconds),
         cost_model=CostModelSettings() if task.roles.scan else MAP_MODEL,
     )
+    if task.roles.drive:
+        default = _for_robot_file(default, task)
     return {"default": _for_sparse_reward(default) if task.sparse else default, "paper": _PAPER}[
         name
     ]
+
+
+def _for_robot_file(settings: ITESSettings, task: Task) -> ITESSettings:
+    """Its hazards are known, and a collision ends the episode, so the cost comes only once."""
+    scale = hall_scale(task.robot)
+    return replace(
+        settings,
+        total_steps=768_000,
+        warm_start_steps=32_000,
+        subgoal_range=scale * settings.subgoal_range,
+        low_feelers=(0.4 * scale,),
+        high_feelers=tuple(scale * radius for radius in (0.4, 0.8, 1.3)),
+        safety=replace(settings.safety, cost_penalty=1.0),
+        guard=replace(settings.guard, model_error=1.0, penalty=0.1),
+        cost_model=replace(settings.cost_model, pretrain_epochs=0.0, updates_per_decision=1e-4),
+    )
 
 
 def _for_sparse_reward(settings: ITESSettings) -> ITESSettings:

@@ -1,33 +1,46 @@
 """An ITES agent inside the safety layer, ready for export."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from models_export.safety import frames
+from models_export.safety.graph import SafeGraph
 from sim.task import Task
 from training.algorithms.ites.agent import Agent
 from training.algorithms.ites.parts import parts
 from training.algorithms.ites.policy import HierarchicalPolicy, LowLevelBrake
 from training.export.servable import LIMIT_SEEDS, Models, Servable
 from training.models.calibration import build_graph, calibrate
+from training.models.geometry import declared_motion, geometric_graph
+from training.models.hazards import LearnedHazards
 from training.rl.episodes import Episodes, Player, hold_random_actions, play
 
 
 def servable(task: Task, agent: Agent) -> Servable:
     robot, settings = task.robot_with(task.roles.fields), agent.settings.shield
     playing = partial(play_recklessly, task, agent)
+    if task.roles.drive:
+        motion = declared_motion(robot, agent, settings)
+        policy = HierarchicalPolicy(agent, motion[1].lookahead, searches_subgoals=False)
+        eyes = LearnedHazards(agent, task.solid)
+        return _servable(
+            geometric_graph(robot, agent, motion, settings.max_delay, eyes, policy), agent, playing
+        )
     episodes, walks = playing(LIMIT_SEEDS), task.roles.up is not None
     # A brake that was learned in imagination would find a gait that only the model can walk.
     brake = LowLevelBrake(agent, episodes) if walks else None
     calibrated = calibrate(agent, settings, robot.control_period, episodes, task.solid, brake)
-    limits = calibrated.limits
-    policy = HierarchicalPolicy(agent, limits.lookahead, searches_subgoals=walks)
+    policy = HierarchicalPolicy(agent, calibrated.limits.lookahead, searches_subgoals=walks)
     graph = build_graph(robot, agent, calibrated, episodes, settings.max_delay, policy)
-    models = Models(playing, (limits.lookahead, limits.horizon), partial(parts, agent))
-    return Servable(graph, graph.metadata(), models)
+    return _servable(graph, agent, playing)
+
+
+def _servable(graph: SafeGraph, agent: Agent, playing: Callable) -> Servable:
+    horizons = (graph.limits.lookahead, graph.limits.horizon)
+    return Servable(graph, graph.metadata(), Models(playing, horizons, partial(parts, agent)))
 
 
 def play_recklessly(task: Task, agent: Agent, seeds: Sequence[int]) -> Episodes:

@@ -1,0 +1,117 @@
+"""How a drive really responds, from its logs: gains, limits, lag and latency.
+
+The cross-entropy method finds them, since limits leave a gradient at zero. Whatever the logs never
+exercise stays as the robot file has it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bridge.chassis import Drive
+from bridge.errors import ForestallError
+from models_export.safety.drive import change
+from training.logs.track import Track
+
+_SECONDS, _LONGEST_LATENCY = 1.0, 0.6
+"""Of each prediction, and the most latency that is looked for."""
+_WINDOWS = 400
+_POPULATION, _ELITES, _ROUNDS = 160, 16, 25
+_LINEAR = ("speed_gain", "acceleration", "braking")
+_ANGULAR = ("turn_gain", "turn_acceleration")
+_SPREADS = {**dict.fromkeys((*_LINEAR, *_ANGULAR), 0.4), "lag": 0.15, "latency": 0.15}
+"""How far from the file's each is expected to be: as a logarithm, or the last two in seconds."""
+_PRIOR_WEIGHT = 0.02
+"""The share by which the loss grows for a number that is that far off."""
+_BOUNDS = {"speed_gain": (0.3, 2.0), "turn_gain": (0.3, 2.0), "lag": (0.0, 1.0)}
+_BOUNDS |= {"latency": (0.0, _LONGEST_LATENCY)}
+
+
+class Windows(NamedTuple):
+    """Short stretches of logs, with commands and twists as (vx, vy, ωz)."""
+
+    commands: Tensor
+    """(earlier + T, N, 3), beginning with those that may still have been on their way."""
+    twists: Tensor
+    """(1 + T, N, 3)"""
+    period: float
+
+    @classmethod
+    def of(cls, blocks: Sequence[Track]) -> "Windows":
+        robot = blocks[0].robot
+        assert robot.roles and robot.roles.drive
+        earlier, steps = 1 + robot.periods(_LONGEST_LATENCY), robot.periods(_SECONDS)
+        rows, spread = [], np.eye(3)[robot.roles.drive.axes]
+        for block in (block for block in blocks if len(block.stamp) > earlier + steps):
+            columns = [
+                block.action @ spread,
+                block.observation[robot.roles.speed],
+                block.cost[:, None],
+            ]
+            table = torch.tensor(np.hstack(columns), dtype=torch.float32)
+            windows = table.unfold(0, earlier + steps + 1, 1)
+            rows.append(windows[windows[:, 6].amax(dim=1) == 0])  # A cost may be a collision.
+        if not sum(map(len, rows)):
+            raise ForestallError(f"the logs have no unbroken {_SECONDS + _LONGEST_LATENCY:g} s")
+        table = torch.cat(rows)
+        # A robot that holds its speed shows nothing but its gain.
+        activity = table[:, :3].diff(dim=2).abs().sum(dim=(1, 2))
+        chosen = (activity + 0.2 * activity.mean() + 1e-9).multinomial(min(_WINDOWS, len(table)))
+        table = table[chosen].permute(2, 0, 1)
+        return cls(table[:-1, :, :3], table[earlier:, :, 3:6], robot.control_period)
+
+
+def identify(declared: Drive, learning: Windows, held_out: Windows) -> tuple[Drive, dict]:
+    """Return the drive that predicts the held-out twists better, and both their errors."""
+    mean, spread = torch.zeros(len(_SPREADS)), torch.ones(len(_SPREADS))
+    for _ in range(_ROUNDS):
+        offsets = mean + spread * torch.randn(_POPULATION, len(_SPREADS))
+        offsets[0] = mean
+        errors = _errors(declared, _numbers(declared, offsets), learning)
+        losses = (errors + 1e-4).log().sum(dim=1) + _PRIOR_WEIGHT * offsets.abs().sum(dim=1)
+        elites = offsets[losses.topk(_ELITES, largest=False).indices]
+        mean, spread = elites.mean(dim=0), torch.lerp(spread, elites.std(dim=0), 0.5)
+
+    both = _numbers(declared, torch.stack([0 * mean, mean]))
+    before, after = _errors(declared, both, held_out).sum(dim=1).tolist()
+    fitted = replace(declared, **{name: round(float(x[1]), 3) for name, x in both.items()})
+    errors = {"declared_twist_error": round(before, 4), "fitted_twist_error": round(after, 4)}
+    return fitted if after < before else declared, errors
+
+
+def _numbers(declared: Drive, offsets: Tensor) -> dict[str, Tensor]:
+    """Return each number as (P,), for (P, numbers) offsets from the file's in units of spread."""
+    numbers = {}
+    for (name, spread), offset in zip(_SPREADS.items(), offsets.T, strict=True):
+        given, in_seconds = getattr(declared, name), name in ("lag", "latency")
+        value = given + spread * offset if in_seconds else given * (spread * offset).exp()
+        numbers[name] = value.clamp(*_BOUNDS.get(name, (0.02, 50.0)))
+    return numbers
+
+
+def _errors(declared: Drive, numbers: dict[str, Tensor], windows: Windows) -> Tensor:
+    """Return (P, 2): the mean errors of the speed and of the turn rate, as shares of the top."""
+    commands, twists, period = windows
+
+    def by_axis(linear: str, angular: str) -> Tensor:
+        return torch.stack([numbers[linear], numbers[linear], numbers[angular]], dim=1)[:, None]
+
+    delays = torch.arange(len(commands) - len(twists) + 1, -1, -1)
+    weights = (1 - (delays - numbers["latency"][:, None] / period).abs()).relu()
+    targets = torch.einsum("pd,tnad->tpna", weights, commands.unfold(0, len(delays), 1))
+    targets = targets * by_axis("speed_gain", "turn_gain")
+    follow = -(-period / numbers["lag"].clamp(min=1e-6)).expm1()[:, None, None]
+    speeding, slowing = (
+        period * by_axis(name, "turn_acceleration") for name in ("acceleration", "braking")
+    )
+    twist, total = twists[0], torch.zeros(())
+    for target, real in zip(targets, twists[1:], strict=True):
+        gaps = follow * (target - twist)
+        twist = twist + change(twist, gaps, speeding, slowing, len(declared.axes) == 3)
+        total = total + (twist - real).abs().mean(dim=1)
+    speed, turn = total[:, :2].sum(dim=1) / declared.speed, total[:, 2] / declared.turn_rate
+    return torch.stack([speed, turn], dim=1) / len(targets)
