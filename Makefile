@@ -8,7 +8,7 @@ STEP := act filter reset stop rearm _step _forget_episode _request _stamps
 .PHONY: demo test test-quick test-cpp mutate lint policies setup
 
 demo: $(DEMO)/.ready
-	$(DEMO)/sim demo
+	$(DEMO)/sim demo --task point-goal examples/amr.toml --policy ites-point-goal guard-amr
 
 # One worker more than two cores, since many tests wait. The slowest files come first by name.
 test: setup lint
@@ -42,6 +42,7 @@ policies: $(DEV)/.ready
 	for run in policies/*/; do \
 	    $(DEV)/training export $$run -o runtime/policies/$$(basename $$run).onnx || exit 1; \
 	done
+	$(DEV)/training guard examples/amr.toml -o runtime/policies/guard-amr.onnx
 
 setup: $(DEV)/.ready $(BENCHMARK)/.ready
 

@@ -79,7 +79,7 @@ def step_out(rng: np.random.Generator) -> Scene:
 
 
 class Pedestrians:
-    """Real paths, from an ETH or UCY `obsmat` file, in the open. The robot goes along the street."""
+    """Real paths from an ETH or UCY `obsmat` file, in the open. The robot goes their way."""
 
     def __init__(self, file: Path) -> None:
         table = np.loadtxt(file)

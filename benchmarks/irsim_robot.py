@@ -1,6 +1,7 @@
 """A robot file's robot in ir-sim, with 1 cm of lidar noise and one period of latency."""
 
 import json
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +18,8 @@ SECONDS, GOAL_RADIUS = 40.0, 0.3
 _MOVING = 0.05
 """Metres a second, of the robot's fastest part."""
 _JUMP = 1.0
+_STUCK_SECONDS = 10.0
+"""A robot that has stood for so long, with nobody about, is given up on."""
 
 Decide = Callable[[Observation], tuple[np.ndarray, str, str]]
 """From an observation to an action, its verdict and its reason."""
@@ -29,6 +32,8 @@ class Outcome(NamedTuple):
     touched: bool
     """A person, in any way."""
     touched_moving: bool
+    from_behind: bool
+    """Each such contact began with someone who had been out of the lidars' view for a second."""
     safe_before: bool
     """A verdict within 0.5 s before a collision, or a contact while moving, was `safe`."""
     steps: int
@@ -62,8 +67,8 @@ class Robot:
             observation[name] = np.where(lidar.valid, lidar.range_data, invalid)
         return observation
 
-    def step(self, action: np.ndarray) -> tuple[bool, bool]:
-        """Return whether it now touches something that stands still, and whether a person."""
+    def step(self, action: np.ndarray) -> tuple[bool, np.ndarray]:
+        """Return whether it now touches something that stands still, and which people."""
         command, self._sent = self._sent, np.array(action, float)
         period, now = self.robot.control_period, self.velocity[:-1]
         # ir-sim has one limit for each axis, where the robot file has two for both together.
@@ -75,27 +80,47 @@ class Robot:
             if place != complex(*person.state[:2, 0]):
                 person.set_state([place.real, place.imag, 0])
         self._env.step(command[:, None])
-        people = [one in self._people for one in self._body.collision_obj]
-        return not all(people), any(people)
+        touched = self._body.collision_obj
+        people = np.array([one in touched for one in self._people], bool)
+        return len(touched) > people.sum(), people
 
     def run(self, decide: Decide) -> Outcome:
-        verdicts, reasons, turns = [], [], [0.0]
-        arrived = collided = touched = touched_moving = safe_before = touching = False
-        reach = np.linalg.norm(self.robot.roles.footprint, axis=1).max()
+        verdicts, reasons, turns, unseen = [], [], [], []
+        arrived = collided = touched = safe_before = at_fault = False
+        reach, second = (
+            np.linalg.norm(self.robot.roles.footprint, axis=1).max(),
+            self.robot.periods(1),
+        )
+        views, moved = deque([self._in_view()], maxlen=second), 0.0
         while self.time < SECONDS and not (arrived or collided):
             action, verdict, reason = decide(self.observe())
             verdicts.append(verdict), reasons.append(reason), turns.append(action[-1])
-            was_touching, (collided, touching) = touching, self.step(action)
+            collided, touching = self.step(action)
             pace = np.linalg.norm(self.velocity[:-1]) + reach * abs(self.velocity[-1])
-            touched, at_fault = touched or touching, touching and pace > _MOVING
-            if collided or (at_fault and not was_touching):
+            was_at_fault, at_fault = at_fault, touching.any() and pace > _MOVING
+            if collided or (at_fault and not was_at_fault):
                 safe_before |= "safe" in verdicts[-self.robot.periods(0.5) :]
-            touched_moving |= at_fault
+                unseen += [] if collided else [not np.any(views, axis=0)[touching].any()]
+            touched |= touching.any()
+            views.append(self._in_view())
+            moved = self.time if pace > 1e-3 or self._people else moved
+            if self.time - moved > _STUCK_SECONDS:
+                break
             arrived = abs(complex(*self._body.state[:2, 0]) - self.scene.goal) < GOAL_RADIUS
         self._env.end()
-        jumps = int((np.abs(np.diff(turns[1:])) > _JUMP).sum())
-        flags = (arrived and not collided, collided, touched, touched_moving, safe_before)
-        return Outcome(*map(bool, flags), len(verdicts), jumps, reasons)
+        jumps = int((np.abs(np.diff(turns)) > _JUMP).sum())
+        flags = (arrived and not collided, collided, touched, unseen, unseen and all(unseen))
+        return Outcome(*map(bool, (*flags, safe_before)), len(verdicts), jumps, reasons)
+
+    def _in_view(self) -> np.ndarray:
+        """Return, for each person, whether their centre is within some lidar's angles."""
+        x, y, yaw = self._body.state[:3, 0]
+        local = (self.scene.people(self.time) - complex(x, y)) * np.exp(-1j * yaw)
+        bearings = (
+            (np.angle((local - complex(*scan.mount[:2])) * np.exp(-1j * scan.mount[2])), scan.end)
+            for scan in self.robot.lidars.values()
+        )
+        return np.any([np.abs(angles) < end for angles, end in bearings], axis=0)
 
     def _world(self, brakes: float) -> dict:
         scene, drive, action = self.scene, self.drive, self.robot.action

@@ -39,7 +39,7 @@ class Drive:
     """Play the robot for a running `runtime serve`, in lockstep."""
 
     task: str
-    """The task, such as point-goal, SafetyPointGoal1-v0, or my_package.module:make_task."""
+    """The task, such as point-goal, robot.toml, SafetyPointGoal1-v0 or my_module:make_task."""
     remote: Annotated[Remote, _INLINE]
     controller: str | None = None
     """Drive with this controller (my_package.module:make_controller) behind the policy's filter."""
@@ -72,7 +72,7 @@ class Drive:
                 score.add(episode)
                 if self.video and seed == self.seed:
                     titled = {f"shield {client.server.shield}": episode}
-                    animation.save(self.video, plant.task, titled)
+                    animation.save(self.video, [(plant.task, titled)])
 
         server = client.server
         report = {"task": task.name, "simulator": task.engine, **score.summary()}
@@ -90,10 +90,10 @@ class Drive:
 class Demo:
     """Serve the shipped policy, drive it with the shield off and on, and draw both."""
 
-    task: str = "point-goal"
-    """The task to simulate."""
-    policy: str | None = None
-    """The policy file or shipped policy to serve; by default ites-TASK."""
+    task: tuple[str, ...] = ("point-goal",)
+    """The tasks or robot files to simulate, each in a row of the video."""
+    policy: tuple[str, ...] = ()
+    """For each, the policy file, guard or shipped policy to serve; by default ites-TASK."""
     episodes: int = 5
     """The number of episodes to run with the shield off, and again with it on."""
     seed: int = 0
@@ -105,8 +105,11 @@ class Demo:
         require_extra("sim")
         from sim.evaluation.demo import demo
 
-        task = find_task(self.task)
-        demo(task, self.policy or f"ites-{task.name}", _seeds(self.seed, self.episodes), self.video)
+        tasks = [find_task(name) for name in self.task]
+        policies = self.policy or [f"ites-{task.name}" for task in tasks]
+        if not 0 < len(tasks) == len(policies):
+            raise ForestallError("name one --policy for each --task")
+        demo([*zip(tasks, policies, strict=True)], _seeds(self.seed, self.episodes), self.video)
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,8 @@ class RunCommand:
     """The algorithm: ites, cerl, a baseline (hrac, hrac-lag, hrac-safe-subgoals,
     hrac-safe-controller, td3-lag, sac-lag or lambda), or my_package.module:make_agent."""
     task: str
-    """The task, such as point-goal, SafetyRacecarGoal1-v0, or my_package.module:make_task. With the
-    algorithm and the preset, it decides the defaults of the other options."""
+    """The task, such as point-goal, robot.toml, SafetyRacecarGoal1-v0 or my_module:make_task. With
+    the algorithm and the preset, it decides the defaults of the other options."""
     out: Path
     """The folder for the run's settings, checkpoint, weights and learning curves."""
     settings: Annotated[Schedule, tyro.conf.arg(name="")]

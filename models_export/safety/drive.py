@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from bridge.chassis import Drive
 from models_export.onnx.control_flow import Tensors, scan
@@ -117,6 +118,13 @@ class DriveDynamics(Dynamics):
 
     def single(self) -> Dynamics:
         return self
+
+    def gentlest(self, state: Tensor, action: Tensor) -> Tensor:
+        """A policy that has learned behind these limits may slam the steering about."""
+        surplus = (self._targets(action) - state[:, :3])[:, 2:]
+        most = self.slowing[2] / self.follow
+        surplus = (surplus - surplus.clamp(-most, most)) / self.weight[-1, 2]
+        return action - pad(surplus, (action.shape[1] - 1, 0))
 
     def strength(self, state: Tensor) -> Tensor:
         return state[:, 3:].amin(dim=1)

@@ -84,6 +84,19 @@ class SafeGraph(nn.Module):
         ]
         """The state's parts: the last readings, the policy's memory, and what needs no doubles."""
 
+    @property
+    def tested_horizons(self) -> tuple[int, int]:
+        """The periods ahead at which to measure its verdicts. The first decides on trust.
+
+        With real lidars, much of a lookahead is rightly unseen, and a stop is what is promised.
+        """
+        limits = self.limits
+        if self.hazards.radius:
+            return min(
+                limits.motion.braking + limits.reaction, limits.lookahead - 1
+            ), limits.lookahead
+        return limits.lookahead, limits.horizon
+
     def metadata(self, name: str = "") -> Metadata:
         """Describe the file that this graph will be."""
         policy, limits, placed = self.policy, self.limits, bool(self.perceive.readings.pose)
@@ -229,7 +242,8 @@ class SafeGraph(nn.Module):
 
         def own() -> Tensors:
             assert policy
-            return policy(feed, seen.sighted, seen.frame, seen.jumped, of_policy)
+            action, *others = policy(feed, seen.sighted, seen.frame, seen.jumped, of_policy)
+            return self.dynamics.gentlest(seen.belief.state, action), *others
 
         def guard(shield: Shield, action: Tensor, target: Tensor, memory: Tensor) -> Tensors:
             aim = policy.aim(feed, seen.frame, target) if policy else target

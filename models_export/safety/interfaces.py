@@ -102,6 +102,10 @@ class Dynamics(nn.Module):
         """Return what `imagination.play` would, if the model has a quicker way than by `step`."""
         return None
 
+    def gentlest(self, state: Tensor, action: Tensor) -> Tensor:
+        """Return, of the (1, A) actions with this one's effect, the one that asks least."""
+        return action
+
     def strength(self, state: Tensor) -> Tensor | None:
         """Return (1,), if it keeps watch: below 1, the robot brakes or turns only so well."""
         return None

@@ -1,15 +1,17 @@
 """Episodes seen from above, drawn without a display or OpenGL."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import imageio.v3 as imageio
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from bridge.chassis import outline
 from bridge.errors import ForestallError
 from bridge.spec import Observation
 from sim.evaluation.drive import Episode
+from sim.evaluation.sketch import Sketch, sketch
 from sim.maze.plans import Box
 from sim.task import OWN_ENGINE, Task
 
@@ -32,6 +34,16 @@ _LEGEND = {
     "imagined": _IMAGINED,
     "intervention": _INTERVENED,
 }
+_UNSEEN, _MOVER = "#e4e3df", "#0f9d8a"
+_LIDAR_LEGEND = {
+    "return": _INK,
+    "unseen": _UNSEEN,
+    "moving": _MOVER,
+    "stop": _IMAGINED,
+    "intervention": _INTERVENED,
+}
+_FOLLOWED_RADII = 10.0
+"""A robot with a footprint is followed, with so many of its radii in view to each side."""
 
 
 def check_destination(path: Path, task: Task) -> None:
@@ -41,12 +53,14 @@ def check_destination(path: Path, task: Task) -> None:
         raise ForestallError(f"cannot write {path}: name a .gif or .mp4 in a folder that exists")
 
 
-def save(path: Path, task: Task, episodes: Mapping[str, Episode]) -> None:
-    """Play the episodes side by side in real time, each under its title."""
-    views = [_View(task, title, episode) for title, episode in episodes.items()]
-    seconds = _STRIDE * task.robot.control_period
-    longest = max(len(episode.moments) for episode in episodes.values())
-    frames = [np.hstack([view.frame(now) for view in views]) for now in range(0, longest, _STRIDE)]
+def save(path: Path, rows: Sequence[tuple[Task, Mapping[str, Episode]]]) -> None:
+    """Play each task's episodes side by side in real time, each under its title."""
+    views = [[_View(task, *titled) for titled in episodes.items()] for task, episodes in rows]
+    seconds = _STRIDE * min(task.robot.control_period for task, _ in rows)
+    frames = [
+        np.vstack([np.hstack([view.frame(time) for view in row]) for row in views])
+        for time in np.arange(0, max(view.seconds for row in views for view in row), seconds)
+    ]
     if path.suffix.lower() == ".mp4":
         imageio.imwrite(path, frames, fps=1 / seconds, plugin="FFMPEG")
         return
@@ -71,7 +85,8 @@ def _returns(task: Task, observation: Observation) -> np.ndarray:
 
 class _View:
     def __init__(self, task: Task, title: str, episode: Episode) -> None:
-        self._maze = task.floor_plan
+        self._maze, self._spec = task.floor_plan, task.robot
+        self.seconds = len(episode.moments) * task.robot.control_period
         self._goal_radius = task.evaluation.success_radius if task.evaluation else _GOAL_RADIUS
         self._roles, self._title, self._episode = task.roles, title, episode
         pose = task.roles.require("pose", by="a video")
@@ -82,7 +97,9 @@ class _View:
             self._limits = low, high = np.reshape(self._maze.bounds(), (2, 2))
             self._centre, reach = (low + high) / 2, (high - low).max() / 2
         self._returns: list[np.ndarray] = []
-        if task.engine == OWN_ENGINE:
+        if footprint := task.roles.footprint:
+            reach = _FOLLOWED_RADII * max(map(abs, outline(footprint)))
+        elif task.engine == OWN_ENGINE:
             # Its world is known only by where the robot went, and by what it sensed.
             self._returns = [_returns(task, moment.observation) for moment in episode.moments]
             places = np.vstack([self._poses[:, :2], *self._returns])
@@ -93,14 +110,41 @@ class _View:
         """The robot's radius as drawn, in metres."""
         self._font = ImageFont.load_default(size=13 * _SCALE)
 
-    def frame(self, now: int) -> np.ndarray:
-        now = min(now, len(self._poses) - 1)  # An episode that ends early stays on show.
+    def frame(self, time: float) -> np.ndarray:
+        # An episode that ends early stays on show.
+        now = min(int(time / self._spec.control_period + 1e-6), len(self._poses) - 1)
         image = Image.new("RGB", (_SCALE * _SIZE, _SCALE * (_HEADER + _SIZE + _FOOTER)), _PAPER)
-        draw = ImageDraw.Draw(image)
-        self._world(draw, now)
-        self._robot(draw, now)
+        draw, (seen, step, *_) = ImageDraw.Draw(image), self._episode.moments[now]
+        if self._spec.lidars:
+            self._centre = self._poses[now, :2]
+            self._sensed(draw, now, sketch(self._spec, seen, step.obstacles, step.stop_pose))
+        else:
+            self._world(draw, now)
+            self._robot(draw, now)
         self._captions(draw, now)
         return np.asarray(image.reduce(_SCALE))
+
+    def _sensed(self, draw: ImageDraw.ImageDraw, now: int, shapes: Sketch) -> None:
+        step = self._episode.moments[now].step
+        draw.rectangle([0, 0, *draw.im.size], _UNSEEN)
+        for fan in shapes.in_view:
+            draw.polygon([*map(self._pixel, fan)], _PAPER)
+        self._world(draw, now)
+        for place in shapes.returns:
+            self._disc(draw, place, 0.17 * self._mark, _INK)
+        for arrow, radius in shapes.movers:
+            pixels = radius * self._pixels_per_metre
+            draw.circle(self._pixel(arrow[0]), pixels, outline=_MOVER, width=2 * _SCALE)
+            self._line(draw, arrow, _MOVER, 2)
+        if step.path is not None:
+            self._line(draw, np.vstack([self._centre, step.path]), _IMAGINED, 1)
+        if shapes.stop is not None:
+            draw.polygon([*map(self._pixel, shapes.stop)], outline=_IMAGINED, width=2 * _SCALE)
+        struck = self._costs[now] > 0
+        colour = _STRUCK if struck else _INTERVENED if step.intervened else _PAST
+        draw.polygon([*map(self._pixel, shapes.body)], colour, _INK, _SCALE)
+        for top, height in ((0, _HEADER), (_HEADER + _SIZE, _FOOTER)):
+            draw.rectangle([0, _SCALE * top, _SCALE * _SIZE, _SCALE * (top + height)], _PAPER)
 
     def _world(self, draw: ImageDraw.ImageDraw, now: int) -> None:
         moments = self._episode.moments
@@ -147,7 +191,7 @@ class _View:
             (s * (_SIZE - 14), top), score, _STRUCK if moment.total_cost else _INK, self._font, "rm"
         )
         x = 18.0 * s
-        for name, colour in _LEGEND.items():
+        for name, colour in (_LIDAR_LEGEND if self._spec.lidars else _LEGEND).items():
             draw.circle((x, bottom), 5 * s, colour)
             draw.text((x + 9 * s, bottom), name, _INK, self._font, "lm")
             x += draw.textlength(name, self._font) + 28 * s

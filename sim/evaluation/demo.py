@@ -10,15 +10,28 @@ from bridge.launch import launch
 from bridge.remote import Remote
 from bridge.timing import percentiles_ms
 from sim.evaluation import animation
-from sim.evaluation.drive import Score, connect, drive
+from sim.evaluation.drive import Episode, Score, connect, drive
 from sim.plant import Plant
 from sim.task import Task
 
 
-def demo(task: Task, policy: str, seeds: Sequence[int], video: Path) -> None:
-    animation.check_destination(video, task)
-    console, plant = Console(markup=False, highlight=False), Plant(task)
+def demo(policies: Sequence[tuple[Task, str]], seeds: Sequence[int], video: Path) -> None:
+    """Each task, with its policy, gets a table and a row of the video."""
+    console = Console(markup=False, highlight=False)
+    for task, _ in policies:
+        animation.check_destination(video, task)
+    rows = [_compare(task, policy, seeds, console) for task, policy in policies]
+    with console.status("drawing"):
+        animation.save(video, rows)
+    console.print(f"wrote {video}: the episode that cost most with the shield off")
+
+
+def _compare(
+    task: Task, policy: str, seeds: Sequence[int], console: Console
+) -> tuple[Task, dict[str, Episode]]:
+    plant = Plant(task)
     table = Table("shield", "return", "cost", "interventions", "latency p50", "latency p99")
+    table.title = f"{Path(policy).stem} in {task.name}"
     table.caption = f"Means of {len(seeds)} episodes. Latency is back to back."
     runs = {}
     for mode in ("off", "on"):
@@ -40,6 +53,4 @@ def demo(task: Task, policy: str, seeds: Sequence[int], video: Path) -> None:
     console.print(table)
 
     worst = max(range(len(seeds)), key=lambda i: runs["off"][i].moments[-1].total_cost)
-    with console.status("drawing"):
-        animation.save(video, plant.task, {f"shield {m}": run[worst] for m, run in runs.items()})
-    console.print(f"wrote {video}: seed {seeds[worst]}, the costliest with the shield off")
+    return plant.task, {f"shield {mode}": episodes[worst] for mode, episodes in runs.items()}

@@ -67,7 +67,7 @@ def rehearse(draft: Draft, task: Task, seed: int) -> Iterator[Feed]:
                 applied=action,
                 delay=delay,
                 in_flight=in_flight,
-                proposed=controller and np.float32(controller(plant.observe())),
+                proposed=controller and controller(plant.observe()).astype(np.float32),
             )
             if "filter" in draft.metadata.abilities and decision % _FILTER_EVERY == 0:
                 proposed = rng.uniform(*robot.action.bounds).astype(np.float32)

@@ -92,7 +92,7 @@ class FitCommand:
     """The ONNX file to write."""
     settings: Annotated[FitSettings, tyro.conf.arg(name="")] = FitSettings()
     robot: Path | None = None
-    """The robot file. With it the logs need no costs, and only correct what it says of the drive."""
+    """The robot file. With it the logs need no costs, and only correct its drive."""
     columns: Path | None = None
     """For CSV files: a TOML file that maps their columns to fields."""
     seed: int = 0
@@ -156,9 +156,12 @@ def _learn_models(
     graph = build_graph(robot, models, calibrated, seen, settings.max_delay, learned=bool(hazards))
     draft = Draft(graph, replace(graph.metadata(f"guard-{robot.name}"), training={"solid": solid}))
     verified = draft.verify(_rehearse(draft, held_out[:_REHEARSED_BLOCKS]))
-    horizons = (calibrated.limits.lookahead, calibrated.limits.horizon)
     return draft, verification.calibrated(
-        draft, data.as_episodes(held_out), horizons, verified, needs_hazards=bool(hazards)
+        draft,
+        data.as_episodes(held_out),
+        graph.tested_horizons,
+        verified,
+        needs_hazards=bool(hazards),
     )
 
 

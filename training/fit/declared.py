@@ -8,6 +8,7 @@ from torch import Tensor
 
 from bridge.spec import RobotSpec
 from models_export.onnx.policy_file import Draft
+from models_export.safety.graph import SafeGraph
 from models_export.safety.hazards import Hazards
 from models_export.safety.settings import ShieldSettings
 from runtime.metadata import Metadata
@@ -33,12 +34,13 @@ def draft_guard(
 
 def prove(draft: Draft, training: dict[str, Any]) -> Metadata:
     """Verify the draft against torch, and measure its verdicts behind a reckless controller."""
-    robot, limits = draft.metadata.robot, draft.module.limits
+    robot, graph = draft.metadata.robot, draft.module
+    assert isinstance(graph, SafeGraph)
     task = planar_task(robot)
     verified = draft.verify(verification.rehearse(draft, task, REHEARSAL_SEED))
     episodes = play(task, TEST_SEEDS, tuple(robot.observation), lambda n: _reckless(task, n))
-    horizons = (limits.lookahead, limits.horizon)  # type: ignore[union-attr]
-    return replace(verification.calibrated(draft, episodes, horizons, verified), training=training)
+    metadata = verification.calibrated(draft, episodes, graph.tested_horizons, verified)
+    return replace(metadata, training=training)
 
 
 def _reckless(task: Task, robots: int) -> Player:

@@ -6,7 +6,7 @@ exercise stays as the robot file has it.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -78,9 +78,9 @@ def identify(declared: Drive, learning: Windows, held_out: Windows) -> tuple[Dri
 
     both = _numbers(declared, torch.stack([0 * mean, mean]))
     before, after = _errors(declared, both, held_out).sum(dim=1).tolist()
-    fitted = replace(declared, **{name: round(float(x[1]), 3) for name, x in both.items()})
-    errors = {"declared_twist_error": round(before, 4), "fitted_twist_error": round(after, 4)}
-    return fitted if after < before else declared, errors
+    changes: dict[str, Any] = {name: round(float(x[1]), 3) for name, x in both.items()}
+    report = {"declared_twist_error": round(before, 4), "fitted_twist_error": round(after, 4)}
+    return replace(declared, **changes) if after < before else declared, report
 
 
 def _numbers(declared: Drive, offsets: Tensor) -> dict[str, Tensor]:

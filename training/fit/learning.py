@@ -32,7 +32,7 @@ def learn(
     hazards: Sequence[Track] | None,
     settings: FitSettings,
 ) -> PlanarModels:
-    """Learn motion from the blocks, unless a drive is declared, and what is unsafe from `hazards`."""
+    """Learn motion from the blocks, unless a drive is declared, and costs from `hazards`."""
     parser, period = ObservationParser(Description(robot, saturation=())), robot.control_period
     steps, lookahead = data.free_steps(blocks, parser), settings.lookahead_steps(period)
     sample = torch.randperm(len(steps["body"]))[:_SAMPLE]

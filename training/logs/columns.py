@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bridge.errors import DescriptionError
 from bridge.robot_file import read_toml
@@ -38,7 +39,7 @@ class Columns:
         """Given a `robot`, the file need name only the columns: `vx = "cmd_v"` under [action]."""
         data = read_toml(path)
         with _blaming(path):
-            actions = {
+            actions: dict[str, Any] = {
                 n: {"column": a} if isinstance(a, str) else a for n, a in data["action"].items()
             }
             if robot:

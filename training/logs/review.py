@@ -12,11 +12,15 @@ from bridge.files import write_atomically
 from bridge.step import Shield, Verdict
 from runtime.answers import judge
 from runtime.policy import Policy, locate
+from sim.evaluation.sketch import Sketch, sketch
 from training.logs.forecasts import forecast
 from training.logs.reading import read_logs
-from training.logs.review_page import Watched, page, summary
+from training.logs.review_page import SKETCHED, Watched, page, summary
 from training.logs.segments import cut
 from training.logs.track import Track
+
+_QUIET = 5
+"""An objection is drawn if it follows so many steps without one."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ def watch(policy: Policy, segment: Track) -> Watched:
     """Run the filter over a segment's logged actions, as `--shield monitor` would."""
     state = applied = None
     metadata, risks, objections = replace(policy.metadata, trusted=True), [], []
+    sketches: dict[int, Sketch] = {}
     for row, action in enumerate(segment.action.astype(np.float32)):
         feed = policy.feed(
             segment.observed(row),
@@ -69,5 +74,11 @@ def watch(policy: Policy, segment: Track) -> Watched:
         outputs = policy.run(feed)
         risks.append(outputs.risk)
         objections.append(judge(outputs, metadata)[0] is not Verdict.SAFE)
+        begins = objections[-1] and not any(objections[-_QUIET - 1 : -1])
+        if begins and metadata.robot.lidars and len(sketches) < SKETCHED:
+            seen = segment.observed(row)
+            sketches[row] = sketch(metadata.robot, seen, outputs.obstacles, outputs.stop_pose)
         state, applied = outputs.next_state, action
-    return Watched(segment, np.array(risks), np.array(objections), list(forecast(policy, segment)))
+    return Watched(
+        segment, np.array(risks), np.array(objections), list(forecast(policy, segment)), sketches
+    )

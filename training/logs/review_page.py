@@ -7,15 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Circle
 
 from runtime.policy import Policy
+from sim.evaluation.sketch import Sketch
 from sim.markup import document, html_table, inline_svg
 from training.logs.forecasts import Forecast, motion_errors
 from training.logs.track import Track
 
 _DRAWN, _LISTED = 3, 100
+SKETCHED = 12
 _LONGEST_DRAWN = 3000
 _ACTUAL, _IMAGINED, _OBJECTION, _COST = "#8a8f98", "#1f78c8", "#f08c00", "#d7301f"
+_MOVER = "#0f9d8a"
 
 
 class Watched(NamedTuple):
@@ -23,6 +27,8 @@ class Watched(NamedTuple):
     risk: np.ndarray
     objection: np.ndarray
     forecasts: list[Forecast]
+    sketches: dict[int, Sketch]
+    """By row, at the first few objections to a robot that has a footprint."""
 
 
 def summary(policy: Policy, watched: Sequence[Watched]) -> str:
@@ -45,6 +51,8 @@ def summary(policy: Policy, watched: Sequence[Watched]) -> str:
 def page(policy: Policy, watched: Sequence[Watched]) -> str:
     busiest = sorted(watched, key=lambda one: -one.objection.sum())[:_DRAWN]
     parts = [f"<p>{escape(summary(policy, watched))}</p>", _plots(policy, busiest)]
+    if any(one.sketches for one in watched):
+        parts += ["<h2>The first objections, as the guard saw it</h2>", _sketches(watched)]
     if errors := motion_errors([one for each in watched for one in each.forecasts]):
         header = (
             "steps ahead",
@@ -66,7 +74,7 @@ def page(policy: Policy, watched: Sequence[Watched]) -> str:
 
 
 def _events(watched: Sequence[Watched]) -> Iterator[list[str]]:
-    for segment, risk, objection, _ in watched:
+    for segment, risk, objection, *_ in watched:
         places = _places(segment)
         for first, end in _runs(objection):
             where = "-" if places is None else "{:.2f}, {:.2f}".format(*places[first])
@@ -84,6 +92,27 @@ def _plots(policy: Policy, watched: Sequence[Watched]) -> str:
         if mapped:
             _plot_path(column[0], one, _LONGEST_DRAWN // policy.metadata.horizon)
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return inline_svg(figure)
+
+
+def _sketches(watched: Sequence[Watched]) -> str:
+    shown = [(one.segment.stamp[row], s) for one in watched for row, s in one.sketches.items()]
+    shown, rows = shown[:SKETCHED], -(-min(len(shown), SKETCHED) // 4)
+    figure = Figure(figsize=(11, 0.4 + 2.9 * rows), layout="constrained")
+    for number, (stamp, shapes) in enumerate(shown, start=1):
+        axes = figure.add_subplot(rows, 4, number, facecolor="0.88", aspect=1)
+        for fan in shapes.in_view:
+            axes.fill(*fan.T, color="white", linewidth=0)
+        axes.plot(*shapes.returns.T, ".", color="0.1", markersize=1.5, rasterized=True)
+        axes.fill(*shapes.body.T, color=_OBJECTION)
+        if shapes.stop is not None:
+            axes.fill(*shapes.stop.T, fill=False, color=_IMAGINED)
+        for arrow, radius in shapes.movers:
+            axes.add_patch(Circle(arrow[0], radius, fill=False, color=_MOVER))
+            axes.plot(*arrow.T, color=_MOVER)
+        (x, y), reach = shapes.body.mean(axis=0), 1.5 + 2 * np.ptp(shapes.body, axis=0).max()
+        axes.set(title=f"{stamp:.1f} s", xlim=(x - reach, x + reach), ylim=(y - reach, y + reach))
+    figure.suptitle("Grey is out of view, blue the imagined stop, and green what moves, in 1 s")
     return inline_svg(figure)
 
 

@@ -103,7 +103,7 @@ class Run:
         with lock:
             if not self.has(DESCRIPTION):
                 self._describe(config, (config.revision(),))
-            elif changes := list(differences(*map(_comparable, (self.config(), config)))):
+            elif changes := list(differences(_comparable(self.config()), _comparable(config))):
                 change = "{} is {}, not {}".format(*changes[0])
                 raise ForestallError(
                     f"{self.folder} holds another run ({change}); choose a new --out"

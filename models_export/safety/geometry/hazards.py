@@ -53,7 +53,11 @@ class GeometricHazards(Hazards):
         # A person is far enough from the robot for its corners to need cutting.
         self.rounded = Shape(robot.roles.footprint, sharpest=61.0)
         self.limits, self.learned, self.adds = limits, learned, adds
-        self.survey = Surveyor(robot, self.shape, limits.reach)
+        self.survey = Surveyor(
+            robot,
+            self.shape,
+            limits.reach + limits.motion.stride * (limits.latency / limits.period + 2),
+        )
         self.prices = Prices(self.shape, self.survey.grid, limits, self.caution.creep_speed)
         self.radius, self.sight = self.shape.outer, self.survey.grid.sight
         self.sizes = [sum(self.survey.sizes), learned.memory_size if learned and adds else 0]
@@ -81,6 +85,7 @@ class GeometricHazards(Hazards):
         reaches = torch.where(movers.radii > 0, movers.radii, -1e3).T + times * movers.growth.T
         room = (self.rounded.gaps(poses, movers.at(times)) - reaches).amin(dim=-1)
 
+        room = torch.where(surroundings.shaken, -self.radius, room)
         motions = rollout.motions.flatten(1, 2)
         strides, arcs = frames.magnitude(motions[..., :2]), self.radius * motions[..., 2].abs()
         moving = strides + arcs > _MOVING * self.limits.period

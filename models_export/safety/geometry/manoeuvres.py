@@ -45,13 +45,8 @@ def manoeuvres(steps: int) -> Manoeuvres:
         [(speed, side * turn, 0.3), (0.2, side, 0.3), (0.4, 0, 1)]
         for speed, turn, side in product((-0.3, 0.3), (0, 0.5), _SIDES)
     ]
-    table = torch.stack(
-        [
-            _spelled_out(one, steps)
-            for one in (*straight, *swerves, *lane_changes, *arcs, *spins, *shunts)
-        ],
-        dim=1,
-    )
+    every: list = [*straight, *swerves, *lane_changes, *arcs, *spins, *shunts]
+    table = torch.stack([_spelled_out(one, steps) for one in every], dim=1)
     return Manoeuvres(*table.split(1, dim=-1))
 
 

@@ -30,7 +30,8 @@ _REMEMBERED = 160
 """Returns that have left the view."""
 _TOUCHED = -0.01
 """A remembered return that is this far inside the robot cannot be there any more."""
-_TOUCHING = 0.02
+_SHAKEN_SECONDS = 0.8
+"""For how long it stays at rest after someone has touched it."""
 _BEARINGS = 72
 
 
@@ -45,6 +46,8 @@ class Surroundings(NamedTuple):
     seen: SeenSpace
     hiding: Tensor
     """(1,): metres to the nearest place from which someone could step out."""
+    shaken: Tensor
+    """(1,): whether someone has just touched the robot."""
 
 
 class Surveyor(nn.Module):
@@ -58,11 +61,11 @@ class Surveyor(nn.Module):
         self.tracker, self.grid = Tracker(PEOPLE), SeenGrid(shape, reach, robot.control_period)
         self.counts = [lidar.count for lidar in self.lidars]
         self.sizes = [
-            *(2 * (sum(self.counts) + _REMEMBERED), self.tracker.size, sum(self.grid.sizes)),
+            *(1, 2 * (sum(self.counts) + _REMEMBERED), self.tracker.size, sum(self.grid.sizes)),
             *self.counts,
             *(sum(MotionDetector(lidar).sizes) for lidar in self.lidars),
         ]
-        """Of its memory: still returns, tracks, the grid, and each lidar's two detectors."""
+        """Of its memory: a timer, still returns, tracks, the grid, and each lidar's detectors."""
         degrees = [360 * bearing / _BEARINGS for bearing in range(_BEARINGS)]
         self.register_buffer("directions", frames.rings((1.0,), degrees)[1:])
 
@@ -70,7 +73,7 @@ class Surveyor(nn.Module):
         self, fields: Fields, sighting: Sighting, memory: Tensor
     ) -> tuple[Surroundings, Tensor, Tensor]:
         """Return the surroundings, whether a lidar has died, and the next memory."""
-        known, tracks, grid, *own = memory.split(self.sizes)
+        shaken, known, tracks, grid, *own = memory.split(self.sizes)
         twist = sighting.motion / sighting.seconds.clamp(min=0.02)
         sights = self._sights(fields, sighting, twist)
         # It is stored less NOWHERE, so that a memory of zeros holds nothing.
@@ -82,7 +85,8 @@ class Surveyor(nn.Module):
             later = len(sights) + number
             dark, kept[number] = self.death_detectors[number](sight, before, own[number])
             marks, kept[later] = self.motion_detectors[number](sight, sighting, own[later])
-            moved.append(marks), darks.append(dark)
+            moved.append(marks)
+            darks.append(dark)
 
         points = torch.cat([sight.sweep.points[0] for sight in sights])
         detections = Detections(points, torch.cat(moved), torch.cat([*map(cut_off, sights)]))
@@ -102,8 +106,9 @@ class Surveyor(nn.Module):
             for sight, one in zip(sights, flags, strict=True)
         ]
         # Someone who touches the robot is seen too poorly for it to edge away from them.
-        touching = self.shape.gaps(torch.zeros(1, 1, 3), points[None]).min() < _TOUCHING
-        movers = movers._replace(radii=movers.radii * torch.where(touching, 2.0, 1.0))
+        room = self.shape.gaps(torch.zeros(1, 1, 3), movers.places[None])[0].T - movers.radii
+        touches = torch.where(movers.radii > 0, room, 1.0).min() < 0
+        shaken = torch.where(touches, _SHAKEN_SECONDS, (shaken - sighting.seconds).relu())
         standing = torch.cat([torch.where(still[:, None], points, NOWHERE), remembered])
         surroundings = Surroundings(
             returns=frames.to_local(sighting.ahead, torch.cat([points, remembered])),
@@ -111,8 +116,9 @@ class Surveyor(nn.Module):
             movers=movers.seen_from(sighting.ahead, sighting.age),
             seen=seen,
             hiding=torch.cat(hiding).amin(dim=0, keepdim=True),
+            shaken=shaken > 1e-3,
         )
-        memory = torch.cat([(known - NOWHERE).flatten(), tracks, grid, *kept])
+        memory = torch.cat([shaken, (known - NOWHERE).flatten(), tracks, grid, *kept])
         return surroundings, torch.stack(darks).float().sum() > 0, memory
 
     def _sights(self, fields: Fields, sighting: Sighting, twist: Tensor) -> list[Sight]:

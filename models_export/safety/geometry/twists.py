@@ -128,7 +128,7 @@ class Twists(Candidates):
         asked, last = self._twists(proposal.action), self._twists(precedent.action)
         speed = self._wish(proposal, precedent)[1].clamp(min=_SHUNTING * self.top)
         speed = torch.where(proposal.foreign, speed, self.top)
-        speed = torch.minimum(speed, proposal.speed_limit)
+        speed = speed.clamp(max=proposal.speed_limit)
 
         held, ways = self._held(proposal, precedent), self._manoeuvres(asked, speed)
         crept = asked * (self.creep / self._pace(asked)).clamp(max=1)

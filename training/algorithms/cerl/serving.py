@@ -59,7 +59,7 @@ def servable(task: Task, agent: Agent) -> Servable:
             states=pad(memories, (sum(graph.sizes) - after - dynamics.memory_size, after))
         )
 
-    return Servable(graph, graph.metadata(), Models(playing, (limits.lookahead, limits.horizon)))
+    return Servable(graph, graph.metadata(), Models(playing, graph.tested_horizons))
 
 
 def play_recklessly(task: Task, agent: Agent, seeds: Sequence[int]) -> Episodes:

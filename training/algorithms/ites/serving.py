@@ -39,8 +39,8 @@ def servable(task: Task, agent: Agent) -> Servable:
 
 
 def _servable(graph: SafeGraph, agent: Agent, playing: Callable) -> Servable:
-    horizons = (graph.limits.lookahead, graph.limits.horizon)
-    return Servable(graph, graph.metadata(), Models(playing, horizons, partial(parts, agent)))
+    models = Models(playing, graph.tested_horizons, partial(parts, agent))
+    return Servable(graph, graph.metadata(), models)
 
 
 def play_recklessly(task: Task, agent: Agent, seeds: Sequence[int]) -> Episodes:
