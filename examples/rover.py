@@ -1,4 +1,4 @@
-"""A differential-drive robot that must cross a room with walls in it. docs/your-robot.md uses it.
+"""A differential-drive robot that must cross a room with walls. docs/your-simulator.md uses it.
 
 `Rover` is a plain Gymnasium environment, and stands for your own. Only `make_task` knows of
 Forestall.

@@ -17,6 +17,7 @@ Steps = Mapping[str, np.ndarray]
 _TRIAL_DECISIONS = 400
 _HOLD = 10
 _ENOUGH = 50
+_MOST_UNKNOWN = 0.1
 _ABSURD = 10
 """A scan whose returns all lie this many ranges away is in another unit."""
 
@@ -60,6 +61,8 @@ def check_motion(robot: RobotSpec, before: Steps, after: Steps) -> None:
             f"{robot.control_period:g} s. The speed must start with m/s along the robot's own x "
             "and y, and the pose be in metres and radians; or else the period is wrong"
         )
+    for name, lidar in robot.lidars.items():
+        _check_silence(lidar, before[name])
     if (scan := roles.scan) and scan.is_plain:
         real = ~jumps(robot, before, after)
         readings = np.array([before[scan.field][real], after[scan.field][real]])
@@ -89,6 +92,21 @@ def _motion(robot: RobotSpec, before: Steps, after: Steps) -> tuple[np.ndarray, 
     step = (x + 1j * y) * np.exp(-1j * (before[pose][:, 2] + turned / 2))
     expected = robot.control_period * (before[speed][:, :2] + after[speed][:, :2]) / 2
     return np.column_stack([step.real, step.imag]), turned, expected
+
+
+def _check_silence(scan: Scan, readings: np.ndarray) -> None:
+    """A driver's own word for no echo, left undeclared, would blind the robot in the open."""
+    if scan.no_echo is not None or (readings >= NO_RETURN).any():
+        return
+    readings = readings[:, ~scan.is_masked(readings.shape[1])]
+    odd = readings[~((readings > 0) & (readings <= 1.01 * scan.max_range))]
+    words, counts = np.unique(odd, return_counts=True)
+    if counts.max(initial=0) > _MOST_UNKNOWN * readings.size:
+        word = words[counts.argmax()]
+        raise DescriptionError(
+            f"{scan.field!r} is at {word:g} in {counts.max() / readings.size:.0%} of its readings. "
+            f"If that means no echo, declare no_echo = {word:g}; if they are blocked, mask them"
+        )
 
 
 def _check_scan(

@@ -167,6 +167,8 @@ def test_a_fallback_says_all_that_it_is(rig):
         "stop_plan": [[3], [2], [1]],
         "subgoal": None,
         "path": None,
+        "obstacles": None,
+        "stop_pose": None,
         "verdict": "unknown",
         "risk": 1,
         "intervened": False,
@@ -246,6 +248,7 @@ def test_the_request_says_what_the_caller_did(rig):
         "proposed": [0.5],
         "cost": 1.0,
         "stamp": 100.125,
+        "stamps": [100.25, 100.125],
         "sent": 100.25,
     }
 

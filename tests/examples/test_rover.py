@@ -1,4 +1,4 @@
-"""docs/your-robot.md, in small."""
+"""docs/your-simulator.md, in small."""
 
 import json
 import subprocess

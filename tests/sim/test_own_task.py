@@ -66,7 +66,7 @@ def test_a_right_description_passes_where_one_with_the_wrong_period_does_not(tas
         ({"sensors": lambda o: {"ranges": 1000 * o["ranges"]}}, "'ranges' is at .* metres"),
         (
             {"sensors": lambda o: {"ranges": np.nan_to_num(o["ranges"], posinf=0)}},
-            "'ranges' is at 0",
+            "'ranges' is at 0 .* declare no_echo = 0",
         ),
         ({"sensors": lambda o: {"twist": o["twist"] * math.nan}}, "'twist' is non_finite"),
     ],
@@ -127,13 +127,15 @@ def test_a_slice_past_the_end_and_a_missing_cost_are_named():
         (-1, "out_of_range"),
     ],
 )
-def test_of_what_is_not_a_range_only_infinity_passes_the_gate(reading, fault):
+def test_without_a_footprint_only_ranges_and_infinity_pass_the_gate(reading, fault):
     plant = Plant(ROVER)
     plant.reset(0)
     observation = plant.observe()
     observation["ranges"][:] = math.inf
     observation["ranges"][5] = reading
-    assert gate.input_fault(ROVER.robot, observation) == fault
+    shapeless = replace(ROVER.robot, roles=replace(ROLES, footprint=None))
+    assert gate.input_fault(shapeless, observation) == fault
+    assert gate.input_fault(ROVER.robot, observation) is None
     observation["twist"][0] = math.inf
     assert gate.input_fault(ROVER.robot, observation) == "non_finite_input"
 

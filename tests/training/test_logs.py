@@ -13,12 +13,14 @@ import torch
 from bridge import ForestallError, Log
 from bridge.remote import Remote
 from examples.rover import make_task
+from runtime.policy import Policy
 from sim.evaluation.drive import connect
 from sim.plant import Plant
 from sim.tasks import POINT_GOAL
 from training.fit import data
 from training.fit.command import FitCommand
 from training.fit.learning import find_saturation
+from training.fit.settings import FitSettings
 from training.logs.reading import read_logs
 from training.logs.segments import cut
 from training.models.observations import ObservationParser
@@ -50,6 +52,13 @@ def as_text(rows, header=HEADER):
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([header, *rows.tolist()])
     return text.getvalue()
+
+
+@pytest.fixture
+def shapeless(tmp_path):
+    """The columns of a rover whose footprint is not given, so that it must learn its hazards."""
+    (path := tmp_path / "shapeless.toml").write_text(COLUMNS.read_text().replace("footprint", "#"))
+    return path
 
 
 @pytest.fixture
@@ -116,7 +125,7 @@ def test_an_unreadable_or_ambiguous_csv_is_named_with_the_cause(read, table, sav
     ("old", "new", "cause"),
     [
         ("control_period", "period", "unexpected key 'period'"),
-        ('cost = "bumper"', "", "missing 1 required key: 'cost'"),
+        ('time = "time"', "", "missing 1 required key: 'time'"),
         ('speed = "twist"', 'speed = "velocity"', "roles.speed names 'velocity'"),
         ('"y", "yaw"]', '"y"]', r"roles.pose names 'pose', which has shape \(2,\)"),
         ("high = 0.6 }", "high = 0,6 }", "line"),
@@ -161,7 +170,7 @@ def test_a_served_recording_gives_the_actions_that_really_ran(server, tmp_path, 
     np.testing.assert_allclose(segment.action[lag:-1], ran[: 29 - lag], atol=1e-6)
 
 
-def test_gaps_and_jumps_are_never_learned_as_motion(read, table):
+def test_gaps_and_jumps_are_never_learned_as_motion(read, table, shapeless):
     rows = table.copy()
     rows[1000:, X] += 0.1
     here, quarter_turn = rows[2000, X : X + 2].copy(), np.array([[0, 1], [-1, 0]])
@@ -169,7 +178,7 @@ def test_gaps_and_jumps_are_never_learned_as_motion(read, table):
     rows[2000:, X + 2] += np.pi / 2
     rows[2500, -1] = math.nan
     rows[:, X] += 4e6  # As far as a map projection's origin.
-    track = read(as_text(np.delete(rows, [500, 1501, 1502], axis=0)))
+    track = read(as_text(np.delete(rows, [500, 1501, 1502], axis=0)), shapeless)
     segments, splits = cut([track], data.guarded_robot(track))
     starts = {round(10 * segment.stamp[0]) for segment in segments}
     assert {300, 501, 1000, 1503, 2000, 2501} <= starts
@@ -203,11 +212,24 @@ def with_column(index, values):
         (with_column(X + 2, np.degrees), "'pose' moves"),
     ],
 )
-def test_data_that_cannot_support_a_guard_is_refused(table, tmp_path, change, cause):
+def test_data_that_cannot_support_a_guard_is_refused(table, shapeless, tmp_path, change, cause):
     (log := tmp_path / "log.csv").write_text(as_text(change(table.copy())))
     with pytest.raises(ForestallError, match=re.compile(cause)):
-        FitCommand((log,), tmp_path / "guard.onnx", columns=COLUMNS)()
+        FitCommand((log,), tmp_path / "guard.onnx", columns=shapeless)()
     assert not (tmp_path / "guard.onnx").exists()
+
+
+def test_hazards_are_learned_from_costs_where_the_footprint_is_not_given(
+    table, shapeless, tmp_path
+):
+    (log := tmp_path / "log.csv").write_text(as_text(table))
+    FitCommand(
+        (log,), guard := tmp_path / "guard.onnx", FitSettings(updates=600), columns=shapeless
+    )()
+    metadata = Policy(guard).metadata
+    assert metadata.training["solid"]
+    assert "obstacles" not in metadata.abilities
+    assert metadata.calibration["by_horizon"][0]["miss_rate"] < 0.1
 
 
 def test_an_actuators_saturation_is_found_from_its_effect():
