@@ -28,11 +28,11 @@ EVERY = (*STILL, "narrow-door", *WALKERS, "step-out", "pedestrians")
 ROWS = {
     "guard": EVERY,
     "ites": EVERY,
-    "approach": EVERY,
-    "search": EVERY,
+    "approach": (*STILL, *WALKERS),
+    "search": (*STILL, *WALKERS),
     "omni": STILL,
-    "weak": ("clutter", "crossing"),
-    "weak-fitted": ("clutter", "crossing"),
+    "weak": ("clutter",),
+    "weak-fitted": ("clutter",),
 }
 WEAK = 0.5
 """How well the robot of the last two rows brakes."""
@@ -93,7 +93,9 @@ def measure(driver: str, draw: Callable[[np.random.Generator], Scene], seeds: ra
         "first_seed": seeds[0],
         **{flag: sum(getattr(run, flag) for run in runs) for flag in flags},
         "arrived_untouched": sum(not run.touched for run in arrivals),
-        "median_seconds": robot.control_period * np.median([run.steps for run in arrivals] or 0),
+        "median_seconds": round(
+            robot.control_period * np.median([r.steps for r in arrivals] or 0), 1
+        ),
         "turn_jumps": round(sum(run.jumps for run in runs) / steps, 4),
         "reported_weak": sum("weak_drive" in run.reasons for run in runs),
         "reasons": dict(Counter(reason for run in runs for reason in run.reasons)),

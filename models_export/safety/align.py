@@ -18,6 +18,9 @@ from models_export.safety import frames
 from models_export.safety.interfaces import Dynamics
 from models_export.safety.settings import MAX_AGE
 
+_SPEED_ROOM, _POSE_ROOM = 1.5, 0.06
+"""A pose may move this many times as far as its speed says, and so many metres more."""
+
 
 class FieldHistory(nn.Module):
     """The latest values of some vector fields, of which the last is the pose if there is one.
@@ -58,6 +61,14 @@ class FieldHistory(nn.Module):
         start, end = lags.gather(0, before), lags.gather(0, after)
         share = (-start / (end - start).clamp(min=1e-6)).clamp(0, 1)
         return torch.lerp(values.gather(0, before), values.gather(0, after), share)[0]
+
+    def outruns(self, history: Tensor, name: str, velocity: Tensor) -> Tensor:
+        """Whether the pose has moved much further than a field's newest (2,) velocity, and those
+        before it, can explain."""
+        ages, *fields = history.split([len(self.names), *self.sizes], dim=1)
+        speeds = frames.magnitude(velocity + fields[self.names.index(name)][:, :2])
+        explained = _SPEED_ROOM * speeds.max() * (ages[:, -1] - ages[-1, -1]) + _POSE_ROOM
+        return (frames.magnitude(fields[-1][:, :2]) - explained).max() > 0
 
     def reaches(self, history: Tensor, age: Tensor) -> Tensor:
         """Whether every field has been seen that long ago."""

@@ -98,6 +98,7 @@ class Perceiver(nn.Module):
         self.readings = readings = Readings(robot, dynamics.fields)
         self.frozen = FrozenDetector(readings.membership)
         self.dark = readings.sectors and DarkScanDetector(readings.sectors, limits.motion)
+        self.speed = robot.roles.speed if robot.roles and robot.lidars else None
         self.history = None
         if readings.vectors:
             self.history = FieldHistory(robot, readings.vectors, bool(readings.pose))
@@ -194,6 +195,9 @@ class Perceiver(nn.Module):
 
         fault = torch.where(now.covered, 0, _STALE)
         fault = torch.where(stalled.max() > _FROZEN_SECONDS, _FROZEN, fault)
+        if self.history and self.speed:  # Some odometry gives a speed of 0, however fast it goes.
+            outran = self.history.outruns(history, self.speed, fields[self.speed][0, :2].float())
+            fault = torch.where(outran, _FROZEN, fault)
         dark = view.dark
         if self.dark and ranges is not None:
             periods = (sighting.seconds / period).clamp(min=1)

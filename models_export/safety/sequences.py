@@ -47,7 +47,16 @@ def variations(steps: int, size: int, scales: tuple[float, float]) -> Tensor:
     return torch.cat([torch.zeros(steps, 1, size), noise, -noise], dim=1)
 
 
-class ActionSequences(Candidates):
+class Actions(Candidates):
+    """Candidates whose commands are the actions themselves."""
+
+    def imagine(
+        self, dynamics: Dynamics, belief: Belief, commands: Tensor, braking: Tensor | None
+    ) -> Rollout:
+        return play(dynamics, belief.state, commands, braking)
+
+
+class ActionSequences(Actions):
     """The last choice and variations of it, and manoeuvres that turn and then go straight.
 
     Each is tried twice: at once, and after the proposal has lasted for the reaction time. So the
@@ -104,11 +113,6 @@ class ActionSequences(Candidates):
         }
         for name, value in buffers.items():
             self.register_buffer(name, value.clone())
-
-    def imagine(
-        self, dynamics: Dynamics, belief: Belief, commands: Tensor, braking: Tensor | None
-    ) -> Rollout:
-        return play(dynamics, belief.state, commands, braking)
 
     def course(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         """The proposal's turn lasts for the reaction time, and its drive goes on.

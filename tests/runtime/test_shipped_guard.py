@@ -124,6 +124,13 @@ def test_a_lidar_that_dies_stops_the_robot_until_it_sees_again(client, beams, re
     assert yard.drive_for(3, [0.3, 0], die).steps[-1].verdict == "safe"
 
 
+def test_odometry_whose_speed_is_always_0_is_noticed(client):
+    yard = Yard(client, [*ROOM, box(1.5, -4, 1.6, 4)])
+    yard.drive_for(60, AHEAD, lambda seen, _: seen | {"twist": np.zeros(3)})
+    assert "frozen_sensor" in yard.reasons()
+    assert yard.least_gap > 0.02
+
+
 def test_a_scan_at_half_the_rate_and_late_is_aligned(server):
     recent = []
 

@@ -8,23 +8,19 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from models_export.safety import frames
+from models_export.safety.geometry.intent import Intent
 from models_export.safety.geometry.manoeuvres import manoeuvres
 from models_export.safety.geometry.prices import STILL_SHARE
 from models_export.safety.geometry.shape import Shape
-from models_export.safety.imagination import play
 from models_export.safety.interfaces import (
     Actuators,
-    Belief,
-    Candidates,
-    Dynamics,
     Precedent,
     Proposal,
-    Rollout,
     Trial,
 )
 from models_export.safety.limits import Limits
 from models_export.safety.route import Grid, Routes
-from models_export.safety.sequences import TURN_RATE_STEP, variations
+from models_export.safety.sequences import TURN_RATE_STEP, Actions, variations
 
 _DELAYED = 18
 """So many manoeuvres are also tried after the proposal has lasted for the reaction time."""
@@ -38,11 +34,6 @@ _SIDESTEP = 2.5
 
 _AIM_SECONDS, _AIM_RADII = 1.2, 3.0
 """Another controller's target is taken to lie this long ahead, and so many of the robot's radii."""
-_TURN_SECONDS = 0.55
-"""It is taken to want the heading that its turn gives in this long."""
-_ASIDE, _WIDEST, _FADING = 0.1, 2.0, 0.9
-"""It is turning back above this share of its turn rate, by at most so many radians. After a second
-this share of its cruising speed is remembered."""
 _CELLS_ACROSS = 3.75
 """The robot's width, on the grid on which routes are found."""
 _TOLERANCE, _NEGLIGIBLE = 0.03, 0.25
@@ -56,7 +47,7 @@ _DITHER, _DELAY = 0.05, 0.4
 _UNHINDERED = 10.0
 
 
-class Twists(Candidates):
+class Twists(Actions):
     """The proposer's course, variations of the last choice, manoeuvres, and ways to creep."""
 
     hold_shares, intent_size = (0.0,), 2
@@ -114,11 +105,6 @@ class Twists(Candidates):
         for name, value in buffers.items():
             self.register_buffer(name, value.clone())
 
-    def imagine(
-        self, dynamics: Dynamics, belief: Belief, commands: Tensor, braking: Tensor | None
-    ) -> Rollout:
-        return play(dynamics, belief.state, commands, braking)
-
     def course(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         """Its turn lasts for the reaction time, and its drive goes on."""
         held = self._held(proposal, precedent)
@@ -126,7 +112,7 @@ class Twists(Candidates):
 
     def sample(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         asked, last = self._twists(proposal.action), self._twists(precedent.action)
-        speed = self._wish(proposal, precedent)[1].clamp(min=_SHUNTING * self.top)
+        speed = self._wish(proposal, precedent).speed.clamp(min=_SHUNTING * self.top)
         speed = torch.where(proposal.foreign, speed, self.top)
         speed = speed.clamp(max=proposal.speed_limit)
 
@@ -186,10 +172,7 @@ class Twists(Candidates):
         return scores - _UNHINDERED * (clear & (torch.arange(len(scores)) < 2)), torch.zeros(1)
 
     def intent(self, proposal: Proposal, precedent: Precedent, motion: Tensor) -> Tensor:
-        heading, speed = self._wish(proposal, precedent)
-        return torch.cat(
-            [(heading - motion[:, 2]).clamp(-_WIDEST, _WIDEST), _FADING**self.limits.period * speed]
-        )
+        return self._wish(proposal, precedent).remembered(motion, self.limits.period)
 
     def _held(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         """Return the proposal as (T, 1, 3) twists, within the speed limit and on the same arc.
@@ -212,24 +195,8 @@ class Twists(Candidates):
         turns = torch.where(self.speeds > 0, asked[:, 2:] * self.reacting, self.turns)
         return torch.cat([frames.rotate(velocities, angles.cos(), angles.sin()), turns], dim=-1)
 
-    def _wish(self, proposal: Proposal, precedent: Precedent) -> tuple[Tensor, Tensor]:
-        """Guess, each as (1,), the heading that another controller wants and its cruising speed.
-
-        One that has been turned aside slows down to turn back, and a turn at its limit says only
-        that it is far off. What it wanted before then still holds.
-        """
-        asked, (heading, cruise) = self._twists(proposal.action), precedent.intent.split(1)
-        speed, turn = frames.magnitude(asked[:, :2]), asked[:, 2]
-        aside = (precedent.intervened > 0) & (
-            turn * heading > _ASIDE * self.top_turn * heading.abs()
-        )
-        further = aside & (heading.abs() > _TURN_SECONDS * turn.abs())
-        return (
-            torch.where(
-                further & (turn.abs() > 0.9 * self.top_turn), heading, _TURN_SECONDS * turn
-            ),
-            torch.where(aside, torch.maximum(speed, cruise), speed),
-        )
+    def _wish(self, proposal: Proposal, precedent: Precedent) -> Intent:
+        return Intent.guess(self._twists(proposal.action), precedent, self.top_turn)
 
     def _facing(self, twist: Tensor) -> Tensor:
         """Return the (1, 2) direction in which a twist drives, or ahead if it hardly does."""
