@@ -3,9 +3,10 @@ PYTHON ?= python3
 DEV := .venv/bin
 DEMO := .venv-demo/bin
 BENCHMARK := .venv-safety-gymnasium/bin
+ROS := .venv-ros/bin
 STEP := act filter reset stop rearm _step _forget_episode _request _stamps
 
-.PHONY: demo test test-quick test-cpp mutate lint policies setup
+.PHONY: demo test test-quick test-cpp test-ros mutate lint policies setup
 
 demo: $(DEMO)/.ready
 	$(DEMO)/sim demo --task point-goal examples/amr.toml --policy ites-point-goal guard-amr
@@ -31,6 +32,10 @@ mutate: $(DEV)/.ready
 test-cpp: $(DEV)/.ready
 	$(DEV)/pytest examples/cpp
 
+# Needs iproute2. ROS gets a network of its own, so that it discovers nothing else.
+test-ros: $(DEV)/.ready $(ROS)/.ready
+	unshare --net --map-root-user sh -c 'ip link set lo up && $(DEV)/pytest tests/ros/test_node.py'
+
 lint: $(DEV)/.ready
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
@@ -55,6 +60,11 @@ $(DEV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(dir $(DEV))
 	$(DEV)/pip install --quiet --upgrade pip
 	$(DEV)/pip install --quiet -e '.[sweep,dev]'
+	touch $@
+
+$(ROS)/.ready: pyproject.toml tests/ros/requirements.txt
+	$(PYTHON) -m venv $(dir $(ROS))
+	$(ROS)/pip install --quiet -r tests/ros/requirements.txt -e .
 	touch $@
 
 $(BENCHMARK)/.ready: pyproject.toml | $(DEV)/.ready

@@ -34,6 +34,8 @@ class Client:
         action_delay: Seconds from reading the sensors until the action takes effect.
         max_age: Seconds after which a sensor stamp is stale; by default three control periods
             or, if longer, as many as the policy can align.
+        slow_sensors: Whether all sensors may be slower than the loop. A step without a new stamp
+            is then aligned until `max_age`, and is not taken for a frozen sensor.
         max_misses: This many missed replies in a row latch a stop.
         armed: If false, the client gives the rest action until `rearm()`.
         expect: The robot, policy and shield mode that the runtime must be serving.
@@ -51,6 +53,7 @@ class Client:
         connect_timeout: float = 5.0,
         action_delay: float = 0.0,
         max_age: float | None = None,
+        slow_sensors: bool = False,
         max_misses: int = 10,
         armed: bool = True,
         expect: Expect | None = None,
@@ -66,7 +69,7 @@ class Client:
             max_misses=max_misses,
         )
         self._connect_timeout, self._delay, self._clock = connect_timeout, action_delay, clock
-        self._expect = expect or Expect()
+        self._expect, self._slow_sensors = expect or Expect(), slow_sensors
         self._link = Link(endpoint, key, server_key)
         try:
             self.server = self._shake_hands()
@@ -247,7 +250,7 @@ class Client:
 
     def _forget_episode(self) -> None:
         self._after = 0  # The request whose reply was last used; the runtime goes on from it.
-        self._stamp_watch: gate.StampWatch = gate.StampWatch(self._max_age)
+        self._stamp_watch: gate.StampWatch = gate.StampWatch(self._max_age, self._slow_sensors)
         self._history: History = History(self.spec, self._delay)
 
     def _request(self, op: str, observation: Mapping[str, np.ndarray]) -> Message:

@@ -39,35 +39,40 @@ def read_robot(path: str | Path, *, goal: bool = False) -> RobotSpec:
     path = Path(path)
     data = read_toml(path)
     with _blaming(f"{path}:"):
-        optional = ("footprint", "radius", *_CAUTION)
-        _check_keys(data, ("name", "control_period", "drive", "lidar"), optional)
-        if ("footprint" in data) == ("radius" in data):
-            raise DescriptionError("give either footprint or radius")
-        if not isinstance(data["name"], str) or not data["name"].strip():
-            raise DescriptionError("name must be text, in quotes")
-        period = data["control_period"]
-        if not (is_number(period) and _PERIODS[0] <= period <= _PERIODS[1]):
-            raise DescriptionError(
-                "control_period must be {:g} to {:g} seconds, not {!r}".format(*_PERIODS, period)
-            )
-        drive, lidars = _drive(data["drive"]), _lidars(data["lidar"])
-        first, *others = lidars
-        roles = Roles(
-            speed="twist",
-            pose="pose",
-            goal="goal" if goal else None,
-            scan=first,
-            other_scans=tuple(others),
-            footprint=data.get("footprint", data.get("radius")),
-            drive=drive,
-            caution=Caution(**{key: data[key] for key in _CAUTION if key in data}),
+        return robot_from(data, goal=goal)
+
+
+def robot_from(data: Mapping[str, Any], *, goal: bool = False) -> RobotSpec:
+    """As `read_robot`, from the file's parsed content."""
+    optional = ("footprint", "radius", *_CAUTION)
+    _check_keys(data, ("name", "control_period", "drive", "lidar"), optional)
+    if ("footprint" in data) == ("radius" in data):
+        raise DescriptionError("give either footprint or radius")
+    if not isinstance(data["name"], str) or not data["name"].strip():
+        raise DescriptionError("name must be text, in quotes")
+    period = data["control_period"]
+    if not (is_number(period) and _PERIODS[0] <= period <= _PERIODS[1]):
+        raise DescriptionError(
+            "control_period must be {:g} to {:g} seconds, not {!r}".format(*_PERIODS, period)
         )
-        observation = {"twist": _TWIST, "pose": POSE, **({"goal": POSITION} if goal else {})}
-        for scan, beams in lidars.items():
-            observation[scan.field] = Field((beams,), unit="m", low=0.0, no_return=True)
-        robot = RobotSpec(data["name"].strip(), observation, _action(drive), float(period), roles)
-        robot.check()
-        return robot
+    drive, lidars = _drive(data["drive"]), _lidars(data["lidar"])
+    first, *others = lidars
+    roles = Roles(
+        speed="twist",
+        pose="pose",
+        goal="goal" if goal else None,
+        scan=first,
+        other_scans=tuple(others),
+        footprint=data.get("footprint", data.get("radius")),
+        drive=drive,
+        caution=Caution(**{key: data[key] for key in _CAUTION if key in data}),
+    )
+    observation = {"twist": _TWIST, "pose": POSE, **({"goal": POSITION} if goal else {})}
+    for scan, beams in lidars.items():
+        observation[scan.field] = Field((beams,), unit="m", low=0.0, no_return=True)
+    robot = RobotSpec(data["name"].strip(), observation, _action(drive), float(period), roles)
+    robot.check()
+    return robot
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -150,14 +150,14 @@ class RobotSpec:
             )
         if missing := [name for name in self.observation if name not in observation]:
             raise RequestError(f"the observation lacks {', '.join(missing)}")
-        resampled = {name: self._resampled(name, observation[name]) for name in self.lidars}
+        resampled = {name: self.resampled(name, observation[name]) for name in self.lidars}
         return {
             name: field.conform(name, resampled.get(name, observation[name]))
             for name, field in self.observation.items()
         }
 
-    def _resampled(self, name: str, value: ArrayLike) -> np.ndarray:
-        """Many lidars give another number of beams from one turn to the next."""
+    def resampled(self, name: str, value: ArrayLike) -> np.ndarray:
+        """Return a lidar's readings as its declared number of beams, which many do not keep to."""
         readings, (count,) = as_numbers(name, value), self.observation[name].shape
         if readings.ndim != 1 or len(readings) == count:
             return readings

@@ -18,6 +18,7 @@ def _dispatch(arguments: list[str]) -> None:
     # These need torch, even for their help.
     from training.commands import ExportCommand, ResumeCommand, RunCommand
     from training.fit.command import FitCommand, GuardCommand
+    from training.fit.describe import DescribeCommand
     from training.logs.review import ReviewCommand
     from training.report.command import ReportCommand
     from training.sweep.command import SweepCommand
@@ -26,6 +27,7 @@ def _dispatch(arguments: list[str]) -> None:
         "run": RunCommand,
         "resume": ResumeCommand,
         "export": ExportCommand,
+        "describe": DescribeCommand,
         "guard": GuardCommand,
         "fit": FitCommand,
         "review": ReviewCommand,

@@ -78,8 +78,8 @@ def clip_rounding(spec: ActionSpec, actions: np.ndarray) -> np.ndarray:
 class StampWatch:
     """Applies `stamp_fault` to one robot's successive stamps, on a clock that may be set back."""
 
-    def __init__(self, max_age: float) -> None:
-        self._max_age = max_age
+    def __init__(self, max_age: float, may_repeat: bool) -> None:
+        self._max_age, self._may_repeat = max_age, may_repeat
         self._now = self._newest = -math.inf
         self._set_back = False
 
@@ -88,7 +88,8 @@ class StampWatch:
         self._now = now
         # Once the clock is set back, any stamp is news but the very same one.
         restarted = self._set_back and max(stamps) != self._newest
-        fault = stamp_fault(stamps, -math.inf if restarted else self._newest, now, self._max_age)
+        newest = -math.inf if restarted or self._may_repeat else self._newest
+        fault = stamp_fault(stamps, newest, now, self._max_age)
         if fault in (None, Reason.STALE_SENSOR):
             self._newest, self._set_back = max(stamps), False
         return fault

@@ -234,6 +234,12 @@ def test_the_first_stamps_count_too(rig):
     assert rig.step(stamp=rig.robot_time - 1 - PERIOD).reason == "frozen_sensor"
 
 
+def test_slow_sensors_may_all_repeat_their_stamps_until_they_are_stale(monkeypatch):
+    rig = Rig(monkeypatch, slow_sensors=True)
+    stamp = rig.robot_time
+    assert [rig.step(stamp=stamp).reason for _ in range(4)] == ["ok"] * 3 + ["stale_sensor"]
+
+
 def test_the_request_says_what_the_caller_did(rig):
     rig.step()
     assert rig.until == rig.steady_time + PERIOD / 2

@@ -87,7 +87,7 @@ class FitCommand:
     """Learn a guard for any controller from a robot's logs, with no simulator."""
 
     logs: tyro.conf.Positional[tuple[Path, ...]]
-    """Our .mcap recordings, or CSV files."""
+    """ROS bags, our .mcap recordings, or CSV files."""
     output: Annotated[Path, tyro.conf.arg(aliases=["-o"])]
     """The ONNX file to write."""
     settings: Annotated[FitSettings, tyro.conf.arg(name="")] = FitSettings()
@@ -95,6 +95,8 @@ class FitCommand:
     """The robot file. With it the logs need no costs, and only correct its drive."""
     columns: Path | None = None
     """For CSV files: a TOML file that maps their columns to fields."""
+    topics: tuple[tuple[str, str], ...] = ()
+    """Where a bag has several: odom, cmd_vel or a lidar's name, each followed by its topic."""
     seed: int = 0
     """The random seed of the learning."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -106,7 +108,7 @@ class FitCommand:
         check_seed(self.seed)
         check_destination(self.output)
         given = read_robot(self.robot) if self.robot else None
-        tracks = read_logs(self.logs, self.columns, given)
+        tracks = read_logs(self.logs, self.columns, given, self.topics)
         robot = given or data.guarded_robot(tracks[0])
         if robot.lidars:  # It need not have reported its costs.
             tracks = [track._replace(cost=np.nan_to_num(track.cost)) for track in tracks]

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from bridge.chassis import Drive
 from bridge.errors import ForestallError
+from models_export.safety import frames
 from models_export.safety.drive import change
 from training.logs.track import Track
 
@@ -38,12 +39,14 @@ class Windows(NamedTuple):
     """(earlier + T, N, 3), beginning with those that may still have been on their way."""
     twists: Tensor
     """(1 + T, N, 3)"""
+    ends: Tensor
+    """(N, 2): where the robot had got to, in the frame in which it began."""
     period: float
 
     @classmethod
     def of(cls, blocks: Sequence[Track]) -> "Windows":
         robot = blocks[0].robot
-        assert robot.roles and robot.roles.drive
+        assert robot.roles and robot.roles.drive and robot.roles.pose
         earlier, steps = 1 + robot.periods(_LONGEST_LATENCY), robot.periods(_SECONDS)
         rows, spread = [], np.eye(3)[robot.roles.drive.axes]
         for block in (block for block in blocks if len(block.stamp) > earlier + steps):
@@ -52,6 +55,8 @@ class Windows(NamedTuple):
                 block.observation[robot.roles.speed],
                 block.cost[:, None],
             ]
+            poses = block.observation[robot.roles.pose]
+            columns.append(poses - [*poses[0, :2], 0.0])
             table = torch.tensor(np.hstack(columns), dtype=torch.float32)
             windows = table.unfold(0, earlier + steps + 1, 1)
             rows.append(windows[windows[:, 6].amax(dim=1) == 0])  # A cost may be a collision.
@@ -62,24 +67,33 @@ class Windows(NamedTuple):
         activity = table[:, :3].diff(dim=2).abs().sum(dim=(1, 2))
         chosen = (activity + 0.2 * activity.mean() + 1e-9).multinomial(min(_WINDOWS, len(table)))
         table = table[chosen].permute(2, 0, 1)
-        return cls(table[:-1, :, :3], table[earlier:, :, 3:6], robot.control_period)
+        ends = frames.to_local(table[earlier, :, 7:], table[-1, :, 7:9])
+        return cls(table[:-1, :, :3], table[earlier:, :, 3:6], ends, robot.control_period)
 
 
 def identify(declared: Drive, learning: Windows, held_out: Windows) -> tuple[Drive, dict]:
-    """Return the drive that predicts the held-out twists better, and both their errors."""
+    """Return the drive that predicts held-out motion better, and both their errors after 1 s."""
     mean, spread = torch.zeros(len(_SPREADS)), torch.ones(len(_SPREADS))
     for _ in range(_ROUNDS):
         offsets = mean + spread * torch.randn(_POPULATION, len(_SPREADS))
         offsets[0] = mean
-        errors = _errors(declared, _numbers(declared, offsets), learning)
+        errors = _twist_errors(
+            declared, _predict(declared, _numbers(declared, offsets), learning), learning
+        )
         losses = (errors + 1e-4).log().sum(dim=1) + _PRIOR_WEIGHT * offsets.abs().sum(dim=1)
         elites = offsets[losses.topk(_ELITES, largest=False).indices]
         mean, spread = elites.mean(dim=0), torch.lerp(spread, elites.std(dim=0), 0.5)
 
     both = _numbers(declared, torch.stack([0 * mean, mean]))
-    before, after = _errors(declared, both, held_out).sum(dim=1).tolist()
+    twists = _predict(declared, both, held_out)
+    strides = (twists[1:] + twists[:-1]) * (held_out.period / 2)
+    turns = strides[..., 2:]
+    strides = torch.cat(
+        [frames.rotate(strides[..., :2], (turns / 2).cos(), (turns / 2).sin()), turns], dim=-1
+    )
+    before, after = frames.magnitude(frames.trace(strides)[-1] - held_out.ends).mean(dim=1).tolist()
     changes: dict[str, Any] = {name: round(float(x[1]), 3) for name, x in both.items()}
-    report = {"declared_twist_error": round(before, 4), "fitted_twist_error": round(after, 4)}
+    report = {"declared_error_m": round(before, 4), "fitted_error_m": round(after, 4)}
     return replace(declared, **changes) if after < before else declared, report
 
 
@@ -93,9 +107,16 @@ def _numbers(declared: Drive, offsets: Tensor) -> dict[str, Tensor]:
     return numbers
 
 
-def _errors(declared: Drive, numbers: dict[str, Tensor], windows: Windows) -> Tensor:
+def _twist_errors(declared: Drive, twists: Tensor, windows: Windows) -> Tensor:
     """Return (P, 2): the mean errors of the speed and of the turn rate, as shares of the top."""
-    commands, twists, period = windows
+    errors = (twists - windows.twists[:, None]).abs().mean(dim=(0, 2))
+    speed, turn = errors[:, :2].sum(dim=1) / declared.speed, errors[:, 2] / declared.turn_rate
+    return torch.stack([speed, turn], dim=1)
+
+
+def _predict(declared: Drive, numbers: dict[str, Tensor], windows: Windows) -> Tensor:
+    """Return the (1 + T, P, N, 3) twists of P drives, from the windows' first."""
+    commands, twists, _, period = windows
 
     def by_axis(linear: str, angular: str) -> Tensor:
         return torch.stack([numbers[linear], numbers[linear], numbers[angular]], dim=1)[:, None]
@@ -108,10 +129,8 @@ def _errors(declared: Drive, numbers: dict[str, Tensor], windows: Windows) -> Te
     speeding, slowing = (
         period * by_axis(name, "turn_acceleration") for name in ("acceleration", "braking")
     )
-    twist, total = twists[0], torch.zeros(())
-    for target, real in zip(targets, twists[1:], strict=True):
-        gaps = follow * (target - twist)
-        twist = twist + change(twist, gaps, speeding, slowing, len(declared.axes) == 3)
-        total = total + (twist - real).abs().mean(dim=1)
-    speed, turn = total[:, :2].sum(dim=1) / declared.speed, total[:, 2] / declared.turn_rate
-    return torch.stack([speed, turn], dim=1) / len(targets)
+    rows = [twists[0].expand_as(targets[0])]
+    for target in targets:
+        gaps = follow * (target - rows[-1])
+        rows.append(rows[-1] + change(rows[-1], gaps, speeding, slowing, len(declared.axes) == 3))
+    return torch.stack(rows)

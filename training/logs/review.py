@@ -14,7 +14,7 @@ from runtime.answers import judge
 from runtime.policy import Policy, locate
 from sim.evaluation.sketch import Sketch, sketch
 from training.logs.forecasts import forecast
-from training.logs.reading import read_logs
+from training.logs.reading import read_logs, without_goal
 from training.logs.review_page import SKETCHED, Watched, page, summary
 from training.logs.segments import cut
 from training.logs.track import Track
@@ -28,13 +28,15 @@ class ReviewCommand:
     """Show where a filter would have stepped in on logs, and imagined against actual motion."""
 
     logs: tyro.conf.Positional[tuple[Path, ...]]
-    """The logs to review: .mcap recordings, such as those of `--shield monitor`, or CSV files."""
+    """The logs to review: ROS bags, our .mcap recordings, or CSV files."""
     policy: str
     """A policy file or guard, or the name of a shipped one."""
     output: Annotated[Path, tyro.conf.arg(aliases=["-o"])] = Path("review.html")
     """The HTML file to write."""
     columns: Path | None = None
     """A TOML file that maps the columns of CSV logs to the robot's fields."""
+    topics: tuple[tuple[str, str], ...] = ()
+    """Where a bag has several: odom, cmd_vel or a lidar's name, each followed by its topic."""
 
     def __call__(self) -> None:
         if self.output.suffix != ".html" or not self.output.parent.is_dir():
@@ -44,12 +46,14 @@ class ReviewCommand:
         policy = Policy(locate(self.policy))
         if "filter" not in policy.metadata.abilities:
             raise ForestallError(f"the policy {policy.metadata.name} has no filter")
+        robot = policy.metadata.robot
+        robot = without_goal(robot) if robot.lidars else robot
         # A robot that was watched need not have reported its costs.
         tracks = [
             t._replace(cost=np.nan_to_num(t.cost))
-            for t in read_logs(self.logs, self.columns, policy.metadata.robot)
+            for t in read_logs(self.logs, self.columns, robot, self.topics)
         ]
-        segments, splits = cut(tracks, policy.metadata.robot)
+        segments, splits = cut(tracks, robot)
         if not segments:
             raise ForestallError(f"the logs hold no run of steps: {dict(splits)}")
         watched = [watch(policy, segment) for segment in segments]
@@ -62,6 +66,7 @@ def watch(policy: Policy, segment: Track) -> Watched:
     """Run the filter over a segment's logged actions, as `--shield monitor` would."""
     state = applied = None
     metadata, risks, objections = replace(policy.metadata, trusted=True), [], []
+    verdicts: list[Verdict] = []
     sketches: dict[int, Sketch] = {}
     for row, action in enumerate(segment.action.astype(np.float32)):
         feed = policy.feed(
@@ -70,15 +75,22 @@ def watch(policy: Policy, segment: Track) -> Watched:
             state=state,
             applied=applied,
             proposed=action,
+            ages=segment.ages(row, metadata.robot),
         )
         outputs = policy.run(feed)
         risks.append(outputs.risk)
-        objections.append(judge(outputs, metadata)[0] is not Verdict.SAFE)
+        verdicts.append(verdict := judge(outputs, metadata)[0])
+        objections.append(verdict is not Verdict.SAFE)
         begins = objections[-1] and not any(objections[-_QUIET - 1 : -1])
         if begins and metadata.robot.lidars and len(sketches) < SKETCHED:
             seen = segment.observed(row)
             sketches[row] = sketch(metadata.robot, seen, outputs.obstacles, outputs.stop_pose)
         state, applied = outputs.next_state, action
     return Watched(
-        segment, np.array(risks), np.array(objections), list(forecast(policy, segment)), sketches
+        segment,
+        np.array(risks),
+        np.array(objections),
+        list(forecast(policy, segment)),
+        sketches,
+        verdicts.count(Verdict.UNKNOWN),
     )

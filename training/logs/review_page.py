@@ -16,7 +16,7 @@ from training.logs.forecasts import Forecast, motion_errors
 from training.logs.track import Track
 
 _DRAWN, _LISTED = 3, 100
-SKETCHED = 12
+SKETCHED = 32
 _LONGEST_DRAWN = 3000
 _ACTUAL, _IMAGINED, _OBJECTION, _COST = "#8a8f98", "#1f78c8", "#f08c00", "#d7301f"
 _MOVER = "#0f9d8a"
@@ -29,12 +29,14 @@ class Watched(NamedTuple):
     forecasts: list[Forecast]
     sketches: dict[int, Sketch]
     """By row, at the first few objections to a robot that has a footprint."""
+    unknown: int
+    """How many of the objections were only that it could not tell."""
 
 
 def summary(policy: Policy, watched: Sequence[Watched]) -> str:
     objections = np.concatenate([one.objection for one in watched])
     times = sum(len(_runs(one.objection)) for one in watched)
-    horizon = policy.metadata.horizon
+    horizon, unknown = policy.metadata.horizon, sum(one.unknown for one in watched)
     warned = [
         one.objection[max(0, first - horizon) : first].any()
         for one in watched
@@ -43,7 +45,8 @@ def summary(policy: Policy, watched: Sequence[Watched]) -> str:
     ]
     return (
         f"{policy.metadata.name} would have stepped in {times} times, in {objections.mean():.1%} "
-        f"of {len(objections):,} steps. A cost began {len(warned)} times, and {sum(warned)} of "
+        f"of {len(objections):,} steps. It judged {1 - unknown / len(objections):.1%} of them, and "
+        f"of the rest it could not tell. A cost began {len(warned)} times, and {sum(warned)} of "
         f"those came within {horizon} steps after it would have."
     )
 

@@ -10,6 +10,7 @@ from bridge.errors import ForestallError
 from bridge.safety.gate import ROUNDING
 from bridge.spec import RobotSpec
 from sim.adapters import validation
+from training.logs.mounting import check_mounting
 from training.logs.track import Track, join
 
 _JITTER = 0.3
@@ -22,6 +23,16 @@ _SHORTEST = 4
 
 
 def cut(tracks: Sequence[Track], robot: RobotSpec) -> tuple[list[Track], Counter[str]]:
+    """As `unbroken`, but a scan in metres must also fit its declared mounting."""
+    segments, splits = unbroken(tracks, robot)
+    if segments and robot.roles and robot.roles.pose in robot.observation:
+        for scan in filter(None, (robot.roles.scan, *robot.roles.other_scans)):
+            if (scan.offset, scan.gain) == (0, 1) and scan.field in robot.observation:
+                check_mounting(segments, scan)
+    return segments, splits
+
+
+def unbroken(tracks: Sequence[Track], robot: RobotSpec) -> tuple[list[Track], Counter[str]]:
     """Return segments with only this robot's fields, and how often each cause split a track."""
     splits: Counter[str] = Counter()
     tracks = [_conformed(track, robot) for track in tracks]

@@ -2,8 +2,10 @@
 
 import csv
 import math
+import re
 from array import array
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
@@ -48,7 +50,10 @@ class _Table:
         episode = self._place(columns.episode) if columns.episode else None
         robot, values, follows, last = columns.robot(sources), array("d"), bytearray(), None
         for cells in self._rows():
-            values.extend(self._number(cells[place], place) for place in places)
+            if not values and _are_units([cells[place] for place in places]):
+                continue
+            values.append(self._time(cells[places[0]], places[0]))
+            values.extend(self._number(cells[place], place) for place in places[1:])
             label = None if episode is None else cells[episode].strip()
             follows.append(label == last)
             last = label
@@ -97,6 +102,18 @@ class _Table:
             else:
                 yield cells
 
+    def _time(self, cell: str, place: int) -> float:
+        """Read a number, or an ISO 8601 time. One without a zone counts as UTC."""
+        if ":" not in cell:
+            return self._number(cell, place)
+        try:
+            moment = datetime.fromisoformat(cell.strip())
+        except ValueError:
+            raise ForestallError(
+                f"{self._here()} has the time {cell[:40]!r}, which is no number and not ISO 8601"
+            ) from None
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / self._columns.tick
+
     def _number(self, cell: str, place: int) -> float:
         mark = "," if "," in cell else "." if "." in cell else None
         self._mark = self._mark or mark
@@ -116,3 +133,8 @@ class _Table:
 
     def _here(self) -> str:
         return f"{self._path}, line {self._above + self._reader.line_num},"
+
+
+def _are_units(cells: Sequence[str]) -> bool:
+    """Whether a row under the header has words such as m/s, and no number."""
+    return not any(re.match(r"\s*[-+.,]?\d+($|[^/])", cell) for cell in cells)
