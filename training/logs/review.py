@@ -67,7 +67,7 @@ def watch(policy: Policy, segment: Track) -> Watched:
     state = applied = None
     metadata, risks, objections = replace(policy.metadata, trusted=True), [], []
     verdicts: list[Verdict] = []
-    sketches: dict[int, Sketch] = {}
+    sketches: dict[str, Sketch] = {}
     for row, action in enumerate(segment.action.astype(np.float32)):
         feed = policy.feed(
             segment.observed(row),
@@ -79,12 +79,13 @@ def watch(policy: Policy, segment: Track) -> Watched:
         )
         outputs = policy.run(feed)
         risks.append(outputs.risk)
-        verdicts.append(verdict := judge(outputs, metadata)[0])
+        verdict, reason = judge(outputs, metadata)
+        verdicts.append(verdict)
         objections.append(verdict is not Verdict.SAFE)
         begins = objections[-1] and not any(objections[-_QUIET - 1 : -1])
         if begins and metadata.robot.lidars and len(sketches) < SKETCHED:
-            seen = segment.observed(row)
-            sketches[row] = sketch(metadata.robot, seen, outputs.obstacles, outputs.stop_pose)
+            seen, title = segment.observed(row), f"{segment.stamp[row]:.1f} s: {reason}"
+            sketches[title] = sketch(metadata.robot, seen, outputs.obstacles, outputs.stop_pose)
         state, applied = outputs.next_state, action
     return Watched(
         segment,

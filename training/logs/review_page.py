@@ -27,8 +27,8 @@ class Watched(NamedTuple):
     risk: np.ndarray
     objection: np.ndarray
     forecasts: list[Forecast]
-    sketches: dict[int, Sketch]
-    """By row, at the first few objections to a robot that has a footprint."""
+    sketches: dict[str, Sketch]
+    """By their titles, at the first few objections to a robot that has a footprint."""
     unknown: int
     """How many of the objections were only that it could not tell."""
 
@@ -55,7 +55,7 @@ def page(policy: Policy, watched: Sequence[Watched]) -> str:
     busiest = sorted(watched, key=lambda one: -one.objection.sum())[:_DRAWN]
     parts = [f"<p>{escape(summary(policy, watched))}</p>", _plots(policy, busiest)]
     if any(one.sketches for one in watched):
-        parts += ["<h2>The first objections, as the guard saw it</h2>", _sketches(watched)]
+        parts += ["<h2>Each objection, as the guard saw it</h2>", _sketches(watched)]
     if errors := motion_errors([one for each in watched for one in each.forecasts]):
         header = (
             "steps ahead",
@@ -99,10 +99,10 @@ def _plots(policy: Policy, watched: Sequence[Watched]) -> str:
 
 
 def _sketches(watched: Sequence[Watched]) -> str:
-    shown = [(one.segment.stamp[row], s) for one in watched for row, s in one.sketches.items()]
+    shown = [titled for one in watched for titled in one.sketches.items()]
     shown, rows = shown[:SKETCHED], -(-min(len(shown), SKETCHED) // 4)
     figure = Figure(figsize=(11, 0.4 + 2.9 * rows), layout="constrained")
-    for number, (stamp, shapes) in enumerate(shown, start=1):
+    for number, (title, shapes) in enumerate(shown, start=1):
         axes = figure.add_subplot(rows, 4, number, facecolor="0.88", aspect=1)
         for fan in shapes.in_view:
             axes.fill(*fan.T, color="white", linewidth=0)
@@ -114,7 +114,8 @@ def _sketches(watched: Sequence[Watched]) -> str:
             axes.add_patch(Circle(arrow[0], radius, fill=False, color=_MOVER))
             axes.plot(*arrow.T, color=_MOVER)
         (x, y), reach = shapes.body.mean(axis=0), 1.5 + 2 * np.ptp(shapes.body, axis=0).max()
-        axes.set(title=f"{stamp:.1f} s", xlim=(x - reach, x + reach), ylim=(y - reach, y + reach))
+        axes.set_title(title, fontsize=9)
+        axes.set(xlim=(x - reach, x + reach), ylim=(y - reach, y + reach))
     figure.suptitle("Grey is out of view, blue the imagined stop, and green what moves, in 1 s")
     return inline_svg(figure)
 
