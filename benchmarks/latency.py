@@ -18,7 +18,7 @@ import msgpack
 import numpy as np
 import tyro
 import zmq
-from common import ROOT, SHIPPED, memory_mb, save
+from common import ROOT, SHIPPED, memory_mb, save, training
 from controllers import steer
 
 from bridge.launch import Server, command, launch, ready
@@ -29,10 +29,11 @@ from bridge.transport.handshake import ServerInfo
 from runtime.access import Access, listen
 from sim.evaluation.drive import connect, play
 from sim.plant import Plant
-from sim.tasks import find_task
+from sim.tasks import POINT_GOAL, find_task
 
 RELEASE = "f30c652"
 HERE, ANY_PORT = Path(__file__).parent, "tcp://127.0.0.1:0"
+AMR = ROOT / "examples" / "amr.toml"
 PYTHON_CALLER = [sys.executable, HERE / "latency_caller.py"]
 POLICIES = {
     "ites-point-goal": "point-goal",
@@ -42,10 +43,12 @@ POLICIES = {
     "cerl-point-goal": "point-goal",
     "cerl-point-goal-pixels": "point-goal",
     str(ROOT / "runs" / "guard.onnx"): "point-goal",  # From filtering.py.
+    "guard-amr": str(AMR),
+    "ites-amr": str(AMR),
 }
-BLOCK, LEAD_IN = 30, 3
+BLOCK, LEAD_IN = 20, 2
 """Requests. The first few of a block are not timed, since a robot's loop does not pause."""
-DELAY = 0.08
+DELAY, PEOPLE = 0.08, 10
 
 
 class Bench(ExitStack):
@@ -55,18 +58,19 @@ class Bench(ExitStack):
         super().__init__()
         self.folder = Path(self.enter_context(TemporaryDirectory()))
 
-    def record(self, server: Server, task: str, steps: int) -> tuple[Path, ServerInfo]:
+    def record(self, server: Server, plant: Plant, steps: int) -> tuple[Path, ServerInfo]:
         """Drive episodes, and save each observation with its action and those that came next."""
-        plant = Plant(find_task(task))
         with connect(Remote(server.endpoint), plant) as client:
-            controller = None if "act" in client.server.abilities else steer()
-            episodes = (m for seed in count() for m in play(client, plant, seed, controller))
+            proposer = (
+                None if "act" in client.server.abilities else plant.task.controller or steer()
+            )
+            episodes = (m for seed in count() for m in play(client, plant, seed, proposer))
             moments = list(islice(episodes, steps + client.server.horizon))
         actions = np.array([moment.step.action for moment in moments])
         requests = [
             {
                 "observation": client.spec.conform(moment.observation),
-                "action": actions[row].tolist(),
+                "action": (proposer(moment.observation) if proposer else actions[row]).tolist(),
                 "actions": actions[row : row + client.server.horizon].ravel().tolist(),
             }
             for row, moment in enumerate(moments[:steps])
@@ -111,7 +115,7 @@ def beside_release(blocks: int) -> None:
             servers[name] = server = bench.enter_context(
                 ready(["env", f"PYTHONPATH={code}", *serve])
             )
-            requests, info = bench.record(server, "point-goal", blocks * (LEAD_IN + BLOCK))
+            requests, info = bench.record(server, Plant(POINT_GOAL), blocks * (LEAD_IN + BLOCK))
             result.setdefault("policy_hash", info.policy_hash)
             arguments = (server.endpoint, "act", 0, requests)
             callers[name] = bench.caller(*PYTHON_CALLER, *arguments, code=code)
@@ -141,7 +145,7 @@ def table_rows(policy: str, task: str, cpp_caller: Path, blocks: int) -> dict:
     with Bench() as bench:
         plain = bench.enter_context(launch(policy))
         recording = bench.enter_context(launch(policy, "--record", str(bench.folder / "a.mcap")))
-        requests, info = bench.record(plain, task, blocks * (LEAD_IN + BLOCK))
+        requests, info = bench.record(plain, Plant(find_task(task)), blocks * (LEAD_IN + BLOCK))
         columns = {
             "python": (PYTHON_CALLER, plain, 0),
             "python, delay": (PYTHON_CALLER, plain, DELAY),
@@ -165,6 +169,37 @@ def table_rows(policy: str, task: str, cpp_caller: Path, blocks: int) -> dict:
     return rows
 
 
+class Crowded(Plant):
+    """A robot file's hall, in which ten people cross the robot's way."""
+
+    def reset(self, seed: int) -> None:
+        super().reset(seed)
+        rng, lanes = np.random.default_rng(seed), np.linspace(-2.5, 4.5, PEOPLE)
+        self._simulator._walks = np.stack([lanes - 3j, lanes + 3j], axis=-1)[None]
+        self._simulator._paces = rng.uniform((0.2, 0), (0.45, 2 * np.pi), (1, PEOPLE, 2))
+
+
+def crowd(blocks: int) -> None:
+    """`filter` among people, for the example robot with a fine lidar and with ten times that."""
+    with Bench() as bench:
+        callers = {}
+        for beams in (1081, 10_810):
+            file, guard = (ROOT / "runs" / f"amr-{beams}.{kind}" for kind in ("toml", "onnx"))
+            file.write_text(AMR.read_text("utf-8").replace("541", str(beams)), "utf-8")
+            if not guard.exists():
+                training("guard", file, "-o", guard)
+            server, plant = bench.enter_context(launch(guard)), Crowded(find_task(str(file)))
+            requests, info = bench.record(server, plant, blocks * (LEAD_IN + BLOCK))
+            callers[f"{beams} beams"] = bench.caller(
+                *PYTHON_CALLER, server.endpoint, "filter", 0, requests
+            )
+            if "echo" not in callers:
+                callers["echo"] = bench.echo(requests)
+        timed = take_turns(callers.values(), info.robot.control_period, blocks)
+    result = {name: percentiles_ms(times[:, 0]) for name, times in zip(callers, timed, strict=True)}
+    save("latency-crowd", result | {"requests": len(timed[0])})
+
+
 def serve_echo() -> None:
     with listen(Access(bind=ANY_PORT)) as router:
         print("ready", router.getsockopt_string(zmq.LAST_ENDPOINT), flush=True)
@@ -172,12 +207,12 @@ def serve_echo() -> None:
             router.send_multipart(router.recv_multipart())
 
 
-def main(part: Literal["release", "table"], /, blocks: int | None = None) -> None:
-    """A block has 30 timed requests. By default `release` has 40, and a cell of `table` has 2."""
-    if part == "release":
-        beside_release(blocks or 40)
-    else:
-        table(blocks or 2)
+def main(part: Literal["release", "table", "crowd"], /, blocks: int | None = None) -> None:
+    """A block has 20 timed requests. By default `release` has 40, `crowd` 10, and a cell 1."""
+    measure, usual = {"release": (beside_release, 40), "table": (table, 1), "crowd": (crowd, 10)}[
+        part
+    ]
+    measure(blocks or usual)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ _FARTHEST = 300.0
 _CAUTION = [field.name for field in fields(Caution)]
 _LIDAR = ("pose", "angle_min", "angle_max", "beams", "range_min", "range_max")
 _TWIST = Field((3,), unit="m/s, m/s, rad/s", encoding="vx, vy, turn rate")
-_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
+_NAME = re.compile(r"[a-zA-Z](_?[a-zA-Z0-9]){0,63}", re.ASCII)
 
 
 def read_robot(path: str | Path, *, goal: bool = False) -> RobotSpec:
@@ -103,7 +103,9 @@ def _lidars(tables: Any) -> dict[Scan, int]:
     for name, table in tables.items():
         with _blaming(f"in [lidar.{name}],"):
             if name in ("twist", "pose", "goal") or not _NAME.fullmatch(name):
-                raise DescriptionError("the name must be a plain word that no other field has")
+                raise DescriptionError(
+                    "its name must be letters, digits and _, and no other field's"
+                )
             _check_keys(table, _LIDAR, ("no_echo", "masked"))
             if wrong := [key for key in _LIDAR[1:] if not is_number(table[key])]:
                 raise DescriptionError(f"{wrong[0]} must be a number, not {table[wrong[0]]!r}")

@@ -15,8 +15,11 @@ def test_a_shipped_policys_rows_have_its_hash(file):
     algorithm, _, task = file.stem.removesuffix("-pixels").partition("-")
     seed = RESULTS / algorithm / task / f"{algorithm}{'-pixels' * ('pixels' in file.stem)}-0"
     rows = [seed / "shield-on.json", seed / "shield-off.json", *seed.glob("late.json")]
+    if task == "amr":
+        rows = [*RESULTS.glob(f"irsim/{algorithm}-*.json")]
     rows += RESULTS.glob(f"*-{file.stem}.json")
     if task == "point-goal" and "pixels" not in file.stem:
         rows += RESULTS.glob(f"filter-*-{algorithm}.json")
+    assert rows
     hashes = {row.name: json.loads(row.read_text())["policy_hash"] for row in rows}
     assert hashes == dict.fromkeys(hashes, Policy(file).hash)

@@ -65,10 +65,10 @@ class ControlLoop:
         except ForestallError as error:
             self.refusals["goal"] = str(error)
 
-    def stop(self) -> None:
-        """Latch a stop. The goal is dropped, so that a rearm does not set the robot off."""
+    def rearm(self) -> None:
+        """Clear the latch. Any goal is dropped, so that this never sets the robot off."""
         self.goal = None
-        self.client.stop()
+        self.client.rearm()
 
     def missing(self) -> list[str]:
         """Name the inputs of which nothing usable has come yet."""

@@ -22,6 +22,7 @@ from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
 
+from bridge.chassis import is_number
 from bridge.client import Client
 from bridge.errors import ForestallError, UnreachableError
 from bridge.ros2 import reports
@@ -48,17 +49,9 @@ _PARAMETERS = {
 class GuardNode(Node):
     def __init__(self) -> None:
         super().__init__("forestall")
-        self.settings = {
-            name: self.declare_parameter(
-                name, default, ParameterDescriptor(description=text, read_only=True)
-            ).value
-            for name, (default, text) in _PARAMETERS.items()
-        }
-        self._topics = [self.resolve_topic_name(name) for name in (INCOMING, OUTGOING)]
-        if self._topics[0] == self._topics[1]:
-            raise ForestallError(
-                f"{INCOMING} and {OUTGOING} are both remapped to {self._topics[0]}"
-            )
+        self.settings = {name: self._parameter(name, *one) for name, one in _PARAMETERS.items()}
+        if (topic := self.resolve_topic_name(INCOMING)) == self.resolve_topic_name(OUTGOING):
+            raise ForestallError(f"{INCOMING} and {OUTGOING} are both remapped to {topic}")
         self._motors: Any = None
         self._commands: Any = None
         self._last: Step | None = None
@@ -91,8 +84,8 @@ class GuardNode(Node):
             self.create_subscription(PoseStamped, "goal_pose", loop.take_goal, 1)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._markers = self.create_publisher(MarkerArray, "~/markers", 1)
-        self.create_service(Trigger, "~/stop", partial(self._serve, loop.stop))
-        self.create_service(Trigger, "~/rearm", partial(self._serve, client.rearm))
+        self.create_service(Trigger, "~/stop", partial(self._serve, client.stop))
+        self.create_service(Trigger, "~/rearm", partial(self._serve, loop.rearm))
         self._timer = self.create_timer(_LATEST * self._period, self._step)
         server = client.server
         self.get_logger().info(f"ready: {server.policy}, shield {server.shield}")
@@ -100,8 +93,22 @@ class GuardNode(Node):
 
     def end(self) -> None:
         """Hand the last stop plan to the watchdog, whose closing then plays it."""
-        if self._last and not self.loop.is_quiet:
+        if not self._last or self.loop.is_quiet:
+            return
+        if time.monotonic() < (self._last.steady_expires or 0):
             self._watchdog.apply(replace(self._last, steady_expires=time.monotonic() + 0.01))
+        else:  # Its action is too old to send again.
+            self._send(np.zeros(len(self.loop.axes)))
+
+    def _parameter(self, name: str, default: str | float, text: str) -> Any:
+        """ROS would refuse 1 where it expects 1.0."""
+        about = ParameterDescriptor(description=text, read_only=True, dynamic_typing=True)
+        value = self.declare_parameter(name, default, about).value
+        if isinstance(default, str):
+            return str(value)
+        if not (is_number(value) and value >= 0):
+            raise ForestallError(f"the parameter {name} must be a number, 0 or more: {value!r}")
+        return float(value)
 
     def _now(self) -> float:
         return 1e-9 * self.get_clock().now().nanoseconds
@@ -137,8 +144,8 @@ class GuardNode(Node):
         """Each of the two topics has the type that its other users have, as soon as any do."""
         if self._commands and self._motors:
             return
-        sent = _twist_type(self.get_publishers_info_by_topic(self._topics[0]))
-        wanted = _twist_type(self.get_subscriptions_info_by_topic(self._topics[1]))
+        sent = _twist_type(self.get_publishers_info_by_topic(INCOMING))
+        wanted = _twist_type(self.get_subscriptions_info_by_topic(OUTGOING))
         if sent and not self._commands:
             self._commands = self.create_subscription(
                 sent,

@@ -81,7 +81,7 @@ def provoke(situation, client, relay, clock, sees):
         "No reply within the deadline": lambda: in_silence(1),
         "A reply that cannot be read": lambda: after(garble),
         "The runtime refuses the request": lambda: after(miscount),
-        "Steps after max_misses of the last three in a row": lambda: in_silence(11),
+        "After max_misses timeouts, bad replies or refusals in a row": lambda: in_silence(11),
         "The runtime has restarted": lambda: after(restart),
         "After stop()": lambda: after(client.stop),
     }[situation]()

@@ -40,7 +40,7 @@ class Rig:
             f"endpoint:={self.server.endpoint}",
             f"use_sim_time:={clock == 'sim'}".lower(),
         ]
-        options = [word for one in (*parameters, "deadline:=1.0") for word in ("-p", one)]
+        options = [word for one in (*parameters, "deadline:=1") for word in ("-p", one)]
         self.node = stack.enter_context(running("-m", "bridge.ros2", "--ros-args", *options))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.robot = stack.enter_context(running(HERE / "robot.py", scene, kind, clock, **pipes))

@@ -16,6 +16,8 @@ from bridge import ForestallError, read_robot
 from training.fit.describe import DescribeCommand
 from training.logs.reading import read_logs
 from training.logs.segments import cut
+from training.logs.streams import regular
+from training.logs.track import Track
 
 AMR = read_robot(Path(__file__).parents[2] / "examples" / "amr.toml")
 SCAN = replace(AMR.roles.scan, mount=(0.2, 0.1, math.pi / 2))
@@ -229,3 +231,15 @@ def test_a_messy_table_loses_no_step(truth, read_csv):
 def test_a_scan_that_is_repeated_for_a_second_is_refused(truth, read_csv):
     with pytest.raises(ForestallError, match=r"new 'scan' only every (1|0\.9\d) s"):
         read_csv(lambda row: truth[1][row // 50 * 50])
+
+
+def test_commands_that_fall_silent_are_unknown_and_a_sparse_cost_stays_where_it_is():
+    times = 0.1 * np.arange(60)
+    fields = {"twist": np.ones((60, 3)) * (0.1, 0, 0), "pose": times[:, None] * (0.1, 0, 0)}
+    fields["scan"] = np.ones((60, 541)) + times[:, None]
+    commands, cost = np.full((60, 2), 0.1), np.full(60, np.nan)
+    commands[20:40], cost[50] = np.nan, 1
+    [track] = regular(Track("log", AMR, times, fields, commands, cost, times > 0))
+    assert np.flatnonzero(track.cost).tolist() == [50]
+    assert np.isnan(track.action[26:39]).all()
+    assert np.isfinite(np.delete(track.action, range(24, 40), axis=0)).all()

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -17,7 +16,7 @@ from bridge.errors import ForestallError
 from bridge.robot_file import robot_from
 from bridge.ros2 import messages
 from training.fit.identify import Windows, identify
-from training.logs.bags import COMMAND, ODOMETRY, SCAN, Bag, open_bag
+from training.logs.bags import COMMAND, ODOMETRY, SCAN, Bag, field_name, open_bag
 from training.logs.mounting import better_mounting
 from training.logs.segments import unbroken
 from training.logs.track import Track
@@ -69,22 +68,23 @@ class DescribeCommand:
                     sources[name] += (
                         f": they also fit angles from {better.start:.3f} to {better.end:.3f}"
                     )
-        self.output.write_text(_text(self.output.stem, _drive(segments), lidars, sources), "utf-8")
+        self.output.write_text(
+            _text(self.output.stem, _drive(segments), lidars, sources, topics), "utf-8"
+        )
         print(f"wrote {self.output}; fill in its footprint, and check its drive")
 
 
 def _lidar_topics(bag: Bag, chosen: list[str]) -> dict[str, str]:
-    """Topics in one frame are one lidar, of which the others are filtered copies."""
+    """Topics in one frame are one lidar. Those with longer names are filtered copies."""
     if names := [name for name in chosen if name not in ("odom", "cmd_vel")]:
         return {name: bag.find(name, SCAN) for name in names}
     by_frame: dict[str, list[str]] = {}
     for topic in bag.topics(SCAN):
         by_frame.setdefault(next(bag.messages(topic))[2].header.frame_id, []).append(topic)
-    if len(by_frame) <= 1 or any(len(topics) > 1 for topics in by_frame.values()):
+    if len(by_frame) <= 1:
         return {"scan": bag.find("scan", SCAN)}
-    return {
-        re.sub(r"\W", "_", topic.strip("/"), flags=re.ASCII): topic for [topic] in by_frame.values()
-    }
+    topics = (min(copies, key=len) for copies in by_frame.values())
+    return {field_name(topic): topic for topic in topics}
 
 
 def _lidar(bag: Bag, topic: str, body: str) -> tuple[dict[str, Any], str]:
@@ -104,7 +104,7 @@ def _lidar(bag: Bag, topic: str, body: str) -> tuple[dict[str, Any], str]:
     odd = readings[
         ~((readings > 0) & (readings >= first.range_min) & (readings <= first.range_max))
     ]
-    words, counts = np.unique(odd, return_counts=True)
+    words, counts = np.unique(odd[~np.isneginf(odd)], return_counts=True)
     if not np.isposinf(words).any() and counts.max(initial=0) > 0.02 * len(readings):
         table["no_echo"] = round(float(words[counts.argmax()]), 4)
     return (
@@ -152,7 +152,13 @@ def _drive(segments: list[Track]) -> Drive:
     return replace(shown, kind="omnidirectional" if sideways else "differential", latency=latency)
 
 
-def _text(name: str, drive: Drive, lidars: dict[str, dict], sources: dict[str, str]) -> str:
+def _text(
+    name: str,
+    drive: Drive,
+    lidars: dict[str, dict],
+    sources: dict[str, str],
+    topics: dict[str, str],
+) -> str:
     lines = [
         f"name = {json.dumps(name, ensure_ascii=False)}",
         f"control_period = {_PERIOD}",
@@ -170,7 +176,7 @@ def _text(name: str, drive: Drive, lidars: dict[str, dict], sources: dict[str, s
         }
         lines += [
             "",
-            f"[lidar.{lidar}]",
+            f"[lidar.{lidar}]  # For the node: -r {lidar}:={json.dumps(topics[lidar])[1:-1]}",
             *(f"{k} = {v}{notes.get(k, '')}" for k, v in table.items()),
         ]
     return "\n".join(lines) + "\n"

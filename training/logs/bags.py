@@ -1,5 +1,6 @@
 """ROS bags, read without ROS: rosbag2 folders, .db3, ROS's .mcap, and ROS 1's .bag."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from mcap.stream_reader import StreamReader
 from rosbags.highlevel import AnyReader, AnyReaderError
 from rosbags.typesys import Stores, get_typestore
 
-from bridge.errors import ForestallError
+from bridge.errors import DescriptionError, ForestallError
 from bridge.ros2 import messages
 from bridge.spec import RobotSpec
 from training.logs.streams import LONGEST_GAP, Stream, resample
@@ -22,6 +23,7 @@ from training.logs.track import Track
 
 SCAN, ODOMETRY = ("sensor_msgs/msg/LaserScan",), ("nav_msgs/msg/Odometry",)
 COMMAND = ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped")
+_MOST_REFUSED = 0.1
 _SAME_CLOCK = 1.0
 """Seconds by which a stamp may differ from the odometry's of that moment."""
 
@@ -45,6 +47,11 @@ def is_bag(path: Path) -> bool:
     return isinstance(first, Header) and first.profile.startswith("ros")
 
 
+def field_name(topic: str) -> str:
+    """Return the name that a lidar on this topic has in a robot file."""
+    return re.sub(r"[\W_]+", "_", topic.strip("/"), flags=re.ASCII)
+
+
 class Bag:
     def __init__(self, path: Path, reader: AnyReader, chosen: Sequence[tuple[str, str]]) -> None:
         """`chosen` pairs `odom`, `cmd_vel` or a lidar's name with its topic."""
@@ -62,7 +69,8 @@ class Bag:
         if role in self._chosen:
             fitting = [one for one in topics if one.strip("/") == self._chosen[role].strip("/")]
         else:
-            fitting = [one for one in topics if len(topics) == 1 or one.endswith(f"/{role}")]
+            fitting = [one for one in topics if len(topics) == 1 or field_name(one) == role]
+            fitting = fitting or [one for one in topics if one.endswith(f"/{role}")]
         if len(fitting) != 1:
             raise ForestallError(
                 f"{self.path} has {kind} on {', '.join(topics)}; choose with --topics {role} TOPIC"
@@ -123,10 +131,18 @@ class Bag:
     def _receive(self, readers: Mapping[str, Callable[[Any], np.ndarray]]) -> dict[str, Received]:
         times: dict[str, list] = defaultdict(list)
         values: dict[str, list] = defaultdict(list)
+        refused: dict[str, list[DescriptionError]] = defaultdict(list)
         for topic, arrival, message in self.messages(*readers):
+            try:
+                values[topic].append(readers[topic](message))
+            except DescriptionError as error:  # One odd scan is only a gap, as it is for the node.
+                refused[topic].append(error.with_traceback(None))
+                continue
             stamp = messages.seconds(message) if hasattr(message, "header") else arrival
             times[topic].append((arrival, stamp))
-            values[topic].append(readers[topic](message))
+        for topic, errors in refused.items():
+            if len(errors) > _MOST_REFUSED * len(values[topic]):
+                raise errors[-1]
         columns = {topic: np.array(rows).T for topic, rows in times.items()}
         return {t: Received(a, Stream(s, np.array(values.pop(t)))) for t, (a, s) in columns.items()}
 

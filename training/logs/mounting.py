@@ -66,7 +66,7 @@ def better_mounting(tracks: Sequence[Track], scan: Scan) -> Scan | None:
 
     # Angles that are as declared win unless others are clearly better, and likewise the place.
     spans = [(first, last), *others]
-    shapes = [replace(scan, start=a, end=b) for ends in spans for a, b in (ends, ends[::-1])]
+    shapes = [replace(scan, start=sign * a, end=sign * b) for a, b in spans for sign in (1, -1)]
     turns = [(0, 0, yaw) for yaw in np.arange(-17, 19) * math.pi / 18]
     turned = [best(moved(shape, turns)) for shape in shapes]
     turned = [best(moved(one, [(0, 0, yaw) for yaw in np.arange(-4, 5) * 0.02])) for one in turned]

@@ -94,7 +94,7 @@ def resample(
     costs = (
         cost.rising().held(grid - period + 1e-6)[:, 0] if cost and len(cost.times) else 0 * times
     )
-    actions, follows = commands.rising().held(grid), np.arange(count) > 0
+    actions, follows = _in_force(commands.rising(), grid, gap), np.arange(count) > 0
     return Track(source, robot, times, observation, actions, costs * (costs > 1e-3), follows, ages)
 
 
@@ -127,11 +127,21 @@ def regular(track: Track) -> Iterator[Track]:
             fields[name] = Stream(run.stamp, run.observation[name]).where(
                 new[timed][start:end] | (still & given)
             )
-        cost = stream(run.cost[:, None])
+        cost = stream(np.nan_to_num(run.cost)[:, None])
         # A row's cost is of the period before it.
         cost = cost._replace(times=np.append(run.stamp[0] - 1, cost.times)[:-1])
         if resampled := resample(track.source, robot, fields, stream(run.action), cost):
             yield resampled
+
+
+def _in_force(commands: Stream, grid: np.ndarray, gap: float) -> np.ndarray:
+    """Return the mean command of each period. It is NaN after a steady stream has fallen silent
+    without a zero, since most bases then stop by themselves and some do not."""
+    actions = commands.held(grid)
+    if len(commands.times) > 1 and np.median(np.diff(commands.times)) < gap:
+        last = (np.searchsorted(commands.times, grid[1:]) - 1).clip(min=0)
+        actions[(grid[:-1] - commands.times[last] > gap) & actions.any(axis=1)] = np.nan
+    return actions
 
 
 def _are_new(scans: np.ndarray) -> np.ndarray:
