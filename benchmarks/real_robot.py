@@ -23,6 +23,8 @@ from bridge.launch import launch
 from sim.planar.task import steer
 
 AMR, OMNI = (ROOT / "examples" / f"{name}.toml" for name in ("amr", "omni"))
+RING = ROOT / "runs" / "ring.toml"
+"""The same robot, with a lidar that sees all round."""
 STILL, WALKERS = ("clutter", "door", "aisle"), ("crossing", "head-on")
 EVERY = (*STILL, "narrow-door", *WALKERS, "step-out", "pedestrians")
 ROWS = {
@@ -31,9 +33,11 @@ ROWS = {
     "approach": (*STILL, *WALKERS),
     "search": (*STILL, *WALKERS),
     "omni": STILL,
+    "ring": ("pedestrians",),
     "weak": ("clutter",),
     "weak-fitted": ("clutter",),
 }
+ROBOTS = {"omni": OMNI, "ring": RING}
 WEAK = 0.5
 """How well the robot of the last two rows brakes."""
 LOG_SECONDS, FIRST_LOG_SEED = 300, 1_000_000
@@ -42,8 +46,8 @@ LOG_SECONDS, FIRST_LOG_SEED = 300, 1_000_000
 def policy_file(driver: str) -> str | Path:
     """Return a shipped policy's name, or a guard that is made the first time."""
     file = ROOT / "runs" / f"guard-{driver}.onnx"
-    if driver == "omni" and not file.exists():
-        training("guard", OMNI, "-o", file)
+    if driver in ROBOTS and not file.exists():
+        training("guard", ROBOTS[driver], "-o", file)
     elif driver == "weak-fitted" and not file.exists():
         record(log := file.with_suffix(".mcap"))
         training("fit", log, "--robot", AMR, "-o", file)
@@ -80,7 +84,7 @@ def driving(driver: str, robot: RobotSpec) -> Iterator[tuple[Callable[[], Decide
 
 
 def measure(driver: str, draw: Callable[[np.random.Generator], Scene], seeds: range) -> dict:
-    robot = read_robot(OMNI if driver == "omni" else AMR)
+    robot = read_robot(ROBOTS.get(driver, AMR))
     brakes = WEAK if driver.startswith("weak") else 1.0
     with driving(driver, robot) as (begin, policy_hash):
         bodies = (Robot(robot, draw(np.random.default_rng(seed)), seed, brakes) for seed in seeds)
@@ -107,6 +111,8 @@ def main(
 ) -> None:
     """`--only 'guard/*'` runs a part. `--pedestrians` is an ETH or UCY obsmat file."""
     scenes = SCENES | ({"pedestrians": Pedestrians(pedestrians)} if pedestrians else {})
+    all_round = AMR.read_text("utf-8").replace("2.35619", "3.13723").replace("541", "720")
+    RING.write_text(all_round, "utf-8")
     (RESULTS / "irsim").mkdir(exist_ok=True)
     for driver, names in ROWS.items():
         for name in (name for name in names if name in scenes):

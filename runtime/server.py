@@ -50,12 +50,11 @@ def serve(service: Service, access: Access, record: Path | None = None) -> None:
 def _answer_until(stopping: threading.Event, router: zmq.Socket, service: Service) -> None:
     """Put off questions that steer no robot for as long as anything else is waiting."""
     deferred: deque[tuple[bytes, Message]] = deque()
-    timer, last_step = WarmUpTimer(service.info.robot.control_period), b""
+    timer, warm_up, last_step = WarmUpTimer(service.info.robot.control_period), None, b""
     while not stopping.is_set():
-        if timer.due and not deferred and _quiet_until(router, timer.due):
-            start = time.monotonic()
+        if warm_up and not deferred and _quiet_until(router, warm_up):
             service.rehearse(protocol.decode(last_step))
-            timer.warmed(time.monotonic() - start)
+            warm_up = None
         try:
             peer, *frames = router.recv_multipart(zmq.NOBLOCK if deferred else 0)
         except zmq.Again:
@@ -73,7 +72,7 @@ def _answer_until(stopping: threading.Event, router: zmq.Socket, service: Servic
                 if str(request.get("op")) not in _DEFERRED_OPS:
                     reply = service.handle(request)
                     if request.get("op") in ("act", "filter"):
-                        timer.stepped(arrival)
+                        warm_up = timer.next(arrival, time.monotonic() - arrival)
                         last_step = frames[0]
                 elif len(deferred) < MAX_CLIENTS:
                     deferred.append((peer, request))

@@ -97,13 +97,14 @@ class ControlLoop:
         here = odometry.pose[:2]
         if self.goal is not None and np.linalg.norm(self.goal - here) < self._tolerance:
             self.goal = None
-        samples = {
+        samples: dict[Any, tuple[float, np.ndarray]] = {
             self.roles.speed: (odometry.stamp, odometry.twist),
             self.roles.pose: (odometry.stamp, odometry.pose),
             self.roles.goal: (odometry.stamp, here if self.goal is None else self.goal),
             **self._scans,
         }
-        stamps, seen = ({n: samples[n][part] for n in self.robot.observation} for part in (0, 1))
+        stamps = {name: samples[name][0] for name in self.robot.observation}
+        seen = {name: samples[name][1] for name in self.robot.observation}
         if self.goal is not None:
             return self.client.act(seen, stamp=stamps)
         return self.client.filter(

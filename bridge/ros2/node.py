@@ -35,7 +35,7 @@ INCOMING, OUTGOING = "cmd_vel_smoothed", "cmd_vel"
 _EARLIEST, _LATEST = 0.8, 1.1
 """Control periods after a step, between which a scan brings on the next. So steps fall in with the
 scans, and use each at once."""
-_PARAMETERS = {
+_PARAMETERS: dict[str, tuple[str | float, str]] = {
     "endpoint": (endpoints.DEFAULT, "Where `runtime serve` listens."),
     "key": ("", "This client's CURVE .key_secret file."),
     "server_key": ("", "The runtime's CURVE .key file."),
@@ -59,7 +59,9 @@ class GuardNode(Node):
 
     def connect(self) -> Client:
         """Raises UnreachableError within a second if no runtime answers."""
-        options = {n: self.settings[n] or None for n in ("deadline", "record", "key", "server_key")}
+        options: dict[str, Any] = {
+            n: self.settings[n] or None for n in ("deadline", "record", "key", "server_key")
+        }
         return Client(
             self.settings["endpoint"],
             connect_timeout=1,

@@ -79,7 +79,8 @@ class Draft:
         if wrong == ["next_state"]:
             # A memory of thousands of cells differs in one now and then. It must not matter.
             states = outputs.next_state, self._run_torch(feed).next_state
-            if set(differing(*(self.run(feed | {"state": one}) for one in states))) <= {*wrong}:
+            ours, theirs = (self.run(feed | {"state": one}) for one in states)
+            if set(differing(ours, theirs)) <= {*wrong}:
                 return True
         return any(not differing(outputs, other) for other in self._other_roundings(feed))
 

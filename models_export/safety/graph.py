@@ -30,6 +30,7 @@ _STRAY = 0.2
 """How far beyond the known actions one is still familiar, where they span -1 to 1."""
 _UNKNOWN = 2.0
 """Any uncertainty above 1 gives the verdict unknown."""
+_UNLIMITED = 1e3
 
 
 class Outcome(NamedTuple):
@@ -247,7 +248,7 @@ class SafeGraph(nn.Module):
 
         def guard(shield: Shield, action: Tensor, target: Tensor, memory: Tensor) -> Tensors:
             aim = policy.aim(feed, seen.frame, target) if policy else target
-            proposal = Proposal(action, aim, filtering, self._speed_limit(seen))
+            proposal = Proposal(action, aim, filtering, self._speed_limit(seen, situation))
             decision, memory = shield(seen.belief, proposal, situation, memory)
             heading = shield.candidates.heading(decision.commands, decision.path)
             subgoal = torch.where(decision.intervened > 0, heading, target)
@@ -272,11 +273,13 @@ class SafeGraph(nn.Module):
 
         return branch(filtering, filter_actions, steer_subgoals)
 
-    def _speed_limit(self, seen: Perception) -> Tensor | None:
+    def _speed_limit(self, seen: Perception, situation: Situation) -> Tensor | None:
         """A robot that brakes worse than it should is slowed in proportion."""
-        limit = self.hazards.speed_limit(seen.belief.scene)
-        strength = self.dynamics.strength(seen.belief.state)
-        return limit if limit is None or strength is None else limit * strength
+        if (limit := self.hazards.speed_limit(seen.belief.scene)) is None:
+            return None
+        if (strength := self.dynamics.strength(seen.belief.state)) is not None:
+            limit = limit * strength
+        return torch.where(situation.steering, limit, _UNLIMITED)
 
     def _check(self, feed: Mapping[str, Tensor], seen: Perception) -> Tensors:
         horizon, evaluate, belief = self.limits.horizon, self.evaluate, seen.belief

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import imageio.v3 as imageio
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from bridge.chassis import outline
 from bridge.errors import ForestallError
@@ -65,7 +65,9 @@ def save(path: Path, rows: Sequence[tuple[Task, Mapping[str, Episode]]]) -> None
         imageio.imwrite(path, frames, fps=1 / seconds, plugin="FFMPEG")
         return
     # One palette for all frames lets the GIF store only what moves.
-    palette = Image.fromarray(np.vstack(frames[::8])).quantize(64, Image.Quantize.MAXCOVERAGE)
+    palette = Image.fromarray(np.vstack(frames[::8])).quantize(48, Image.Quantize.MAXCOVERAGE)
+    pale = [level for colour in (_PAPER, _UNSEEN) for level in ImageColor.getrgb(colour)]
+    palette.putpalette([*pale, *(palette.getpalette() or ())])
     first, *rest = (
         Image.fromarray(f).quantize(palette=palette, dither=Image.Dither.NONE) for f in frames
     )

@@ -96,9 +96,36 @@ def test_it_is_at_rest_when_someone_cannot_be_avoided(client):
     assert yard.least_gap > 0.02
 
 
+@pytest.mark.parametrize(
+    "person", [(2.2 + 0.1j, -0.6), (-1.7 + 0.42j, 0.6)], ids=["ahead", "behind"]
+)
+def test_it_stays_at_rest_for_as_long_as_someone_touches_it(client, person):
+    yard = Yard(client, ROOM, [person]).drive_for(29, [0, 0])
+    place = person[0] + yard.time * person[1]
+    yard.people = [(place, 0)]
+    assert yard.body.intersects(yard.crowd[0])
+    assert not yard.drive_for(100, toward(8, 3)).met_someone_moving
+    yard.people = [(place - yard.time * 1j, 1j)]
+    assert yard.drive_for(50, toward(8, -3)).pose[0] > 1
+
+
 def test_a_robot_that_is_told_to_stay_does_not_dodge(client):
     yard = Yard(client, ROOM, [(4 + 0j, -1.0)]).drive_for(8, [0.3, 0]).drive_for(25, [0, 0])
     assert np.abs([step.action for step in yard.steps[8:]]).max() < 1e-6
+
+
+@pytest.mark.parametrize("shield", ["monitor", "off"])
+def test_unless_the_shield_is_on_it_changes_no_command(shield):
+    things = [*ROOM, box(1, 0.6, 2.5, 4), *legs((4, 0))]
+    with (
+        launch("guard-amr", "--shield", shield) as server,
+        Client(server.endpoint, deadline=10) as c,
+    ):
+        yard = Yard(c, things, [(6 + 0.3j, -1)], brakes=0.5).drive_for(12, AHEAD)
+        yard.drive_for(10, [0, 0]).drive_for(30, AHEAD)
+    assert [list(s.action) for s in yard.steps] == [AHEAD] * 12 + [[0, 0]] * 10 + [AHEAD] * 30
+    assert not any(step.intervened for step in yard.steps)
+    assert ("hazard_ahead" in yard.reasons()) == (shield == "monitor")
 
 
 def test_it_slows_at_a_corner_that_could_hide_someone_but_not_at_a_leg(client):

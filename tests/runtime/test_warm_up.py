@@ -12,31 +12,25 @@ from runtime.warm_up import WarmUpTimer
 PERIOD = 0.04
 
 
-def test_it_ends_just_before_each_paced_step_though_some_are_held_up():
+def test_it_has_time_to_end_before_each_paced_step_though_some_are_held_up():
     timer, rng = WarmUpTimer(PERIOD), np.random.default_rng(0)
+    timer.next(-PERIOD, 0.002)
     for tick in range(100):
-        timer.stepped(tick * PERIOD + 0.002 * (rng.random() < 0.1))
-        if tick > 1:
-            assert timer.due + 0.002 == pytest.approx((tick + 1) * PERIOD, abs=0.001)
-        timer.warmed(0.002)
+        seconds = rng.choice([0.002, 0.005])
+        due = timer.next(tick * PERIOD + 0.002 * (rng.random() < 0.1), seconds)
+        assert seconds < (tick + 1) * PERIOD - due < 2 * seconds
 
 
 @pytest.mark.parametrize("interval", [0.001, PERIOD / 2, 3 * PERIOD])
 def test_steps_off_the_schedule_get_none(interval):
     timer = WarmUpTimer(PERIOD)
-    for tick in range(10):
-        timer.stepped(tick * interval)
-        assert timer.due is None
+    assert not any(timer.next(1 + tick * interval, 0.002) for tick in range(10))
 
 
-def test_it_pauses_while_it_would_take_much_of_the_period():
-    timer, offered = WarmUpTimer(PERIOD), []
-    timer.warmed(PERIOD / 2)
-    for tick in range(10):
-        timer.stepped(tick * PERIOD)
-        offered.append(timer.due is not None)
-    assert offered == sorted(offered)
-    assert (offered[2], offered[-1]) == (False, True)
+def test_a_step_that_took_much_of_the_period_is_not_repeated():
+    timer, seconds = WarmUpTimer(PERIOD), [0.002, 0.002, PERIOD / 2, 0.002]
+    offered = [timer.next(tick * PERIOD, one) is not None for tick, one in enumerate(seconds)]
+    assert offered == [False, True, False, True]
 
 
 def test_a_rehearsal_changes_no_state_and_is_not_counted(toy_file, toy_robot, toy_sees):

@@ -109,6 +109,8 @@ def regular(track: Track) -> Iterator[Track]:
     ):
         yield track
         return
+    assert robot.roles
+    pose = robot.roles.require("pose", by="a lidar's log")
     track = track.rows(timed := np.isfinite(track.stamp))
     breaks = ~track.follows[1:] | (np.diff(track.stamp) < -LONGEST_GAP)
     for start, end in pairwise([0, *np.flatnonzero(breaks) + 1, len(track.stamp)]):
@@ -120,9 +122,7 @@ def regular(track: Track) -> Iterator[Track]:
         fields = {name: stream(run.observation[name]) for name in robot.observation}
         for name, new in scans.items():
             # A robot at rest in a simulator sees the very same again.
-            still = np.append(
-                True, (np.diff(run.observation[robot.roles.pose], axis=0) == 0).all(axis=1)
-            )  # type: ignore[union-attr,index]
+            still = np.append(True, (np.diff(run.observation[pose], axis=0) == 0).all(axis=1))
             given = ~np.isnan(run.observation[name]).all(axis=1)
             fields[name] = Stream(run.stamp, run.observation[name]).where(
                 new[timed][start:end] | (still & given)

@@ -42,6 +42,8 @@ class Lidar(nn.Module):
     directions: Tensor
     least: Tensor
     nearest: Tensor
+    skin: Tensor
+    """(S,): the metres from the sensor to the footprint's edge."""
     masks: Tensor
     left: Tensor
     right: Tensor
@@ -70,6 +72,7 @@ class Lidar(nn.Module):
             "least": np.maximum(body, max(scan.min_range, 1e-3)),
             # What is too near to measure may be touching the robot, if there is room for it.
             "nearest": np.where(body < scan.min_range, body + 1e-3, _UNKNOWN),
+            "skin": body[::pool],
             "masks": _UNKNOWN * scan.is_masked(beams),
             "mount": np.array([[*scan.mount[:2], bearings.mean()]]),
         }

@@ -12,6 +12,7 @@ from models_export.safety.geometry.corners import nearest_hiding_place
 from models_export.safety.geometry.lidar import NOWHERE, make_lidars
 from models_export.safety.geometry.seen import SeenGrid, SeenSpace
 from models_export.safety.geometry.shape import Shape
+from models_export.safety.geometry.touch import TouchDetector
 from models_export.safety.geometry.watch import DeathDetector, MotionDetector, Sight, cut_off
 from models_export.safety.hazards import Sighting
 from models_export.safety.interfaces import Fields
@@ -30,8 +31,6 @@ _REMEMBERED = 160
 """Returns that have left the view."""
 _TOUCHED = -0.01
 """A remembered return that is this far inside the robot cannot be there any more."""
-_SHAKEN_SECONDS = 0.8
-"""For how long it stays at rest after someone has touched it."""
 _BEARINGS = 72
 
 
@@ -59,13 +58,15 @@ class Surveyor(nn.Module):
         self.motion_detectors = nn.ModuleList(map(MotionDetector, self.lidars))
         self.death_detectors = nn.ModuleList(map(DeathDetector, self.lidars))
         self.tracker, self.grid = Tracker(PEOPLE), SeenGrid(shape, reach, robot.control_period)
+        self.touch_detector = TouchDetector(shape)
         self.counts = [lidar.count for lidar in self.lidars]
         self.sizes = [
-            *(1, 2 * (sum(self.counts) + _REMEMBERED), self.tracker.size, sum(self.grid.sizes)),
+            *(TouchDetector.size, 2 * (sum(self.counts) + _REMEMBERED)),
+            *(self.tracker.size, sum(self.grid.sizes)),
             *self.counts,
             *(sum(MotionDetector(lidar).sizes) for lidar in self.lidars),
         ]
-        """Of its memory: a timer, still returns, tracks, the grid, and each lidar's detectors."""
+        """Of its memory: touches, still returns, tracks, the grid, and each lidar's detectors."""
         degrees = [360 * bearing / _BEARINGS for bearing in range(_BEARINGS)]
         self.register_buffer("directions", frames.rings((1.0,), degrees)[1:])
 
@@ -73,7 +74,7 @@ class Surveyor(nn.Module):
         self, fields: Fields, sighting: Sighting, memory: Tensor
     ) -> tuple[Surroundings, Tensor, Tensor]:
         """Return the surroundings, whether a lidar has died, and the next memory."""
-        shaken, known, tracks, grid, *own = memory.split(self.sizes)
+        touch, known, tracks, grid, *own = memory.split(self.sizes)
         twist = sighting.motion / sighting.seconds.clamp(min=0.02)
         sights = self._sights(fields, sighting, twist)
         # It is stored less NOWHERE, so that a memory of zeros holds nothing.
@@ -105,10 +106,9 @@ class Surveyor(nn.Module):
             nearest_hiding_place(sight, one * sight.sweep.hit[0], twist[:, :2])
             for sight, one in zip(sights, flags, strict=True)
         ]
-        # Someone who touches the robot is seen too poorly for it to edge away from them.
-        room = self.shape.gaps(torch.zeros(1, 1, 3), movers.places[None])[0].T - movers.radii
-        touches = torch.where(movers.radii > 0, room, 1.0).min() < 0
-        shaken = torch.where(touches, _SHAKEN_SECONDS, (shaken - sighting.seconds).relu())
+        shaken, touch = self.touch_detector(
+            sights, movers, detections.marks, sighting.seconds, touch
+        )
         standing = torch.cat([torch.where(still[:, None], points, NOWHERE), remembered])
         surroundings = Surroundings(
             returns=frames.to_local(sighting.ahead, torch.cat([points, remembered])),
@@ -116,9 +116,9 @@ class Surveyor(nn.Module):
             movers=movers.seen_from(sighting.ahead, sighting.age),
             seen=seen,
             hiding=torch.cat(hiding).amin(dim=0, keepdim=True),
-            shaken=shaken > 1e-3,
+            shaken=shaken,
         )
-        memory = torch.cat([shaken, (known - NOWHERE).flatten(), tracks, grid, *kept])
+        memory = torch.cat([touch, (known - NOWHERE).flatten(), tracks, grid, *kept])
         return surroundings, torch.stack(darks).float().sum() > 0, memory
 
     def _sights(self, fields: Fields, sighting: Sighting, twist: Tensor) -> list[Sight]:
