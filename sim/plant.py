@@ -6,6 +6,7 @@ import numpy as np
 
 from bridge.errors import ForestallError
 from bridge.spec import Observation, RobotSpec
+from sim.scenery import Kind
 from sim.task import Task
 
 
@@ -63,6 +64,9 @@ class Plant:
 
     def hazards(self) -> np.ndarray:
         return self._simulator.hazards()[0]
+
+    def solids(self) -> dict[Kind, np.ndarray]:
+        return {kind: places[0] for kind, places in self._simulator.solids().items()}
 
     def time(self) -> float:
         return self.steps * self.task.step_seconds

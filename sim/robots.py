@@ -7,7 +7,7 @@ from bridge.roles import Roles
 from bridge.scan import Scan
 from bridge.spec import POSE, POSITION, ActionSpec, Field, RobotSpec
 from sim.navigation import lidar
-from sim.scenery import GOAL, Scenery
+from sim.scenery import Scenery
 
 _LIDAR = Field(
     (lidar.BINS,),
@@ -84,17 +84,15 @@ def point(scenery: Scenery) -> RobotSpec:
 # Its axle lies along x, so that is not ahead.
 _CAR_LIDAR = replace(_LIDAR, encoding=_LIDAR.encoding.replace("ahead", "the x axis"))
 
-CAR = RobotSpec(
-    "car",
-    {
-        **_navigation(GOAL, _CAR_LIDAR),
-        "ballangvel_rear": Field((3,), unit="rad/s", frame="ball"),
-        "ballquat_rear": Field((3, 3), unit="1", frame="body", encoding="rotation matrix"),
-    },
-    _motors(("left", "right"), 1.0),
-    control_period=0.08,
-    roles=_navigation_roles(GOAL),
-)
+
+def car(scenery: Scenery, *sensors: str) -> RobotSpec:
+    """Describe the Car. A policy that has no pose reads these `sensors` of its body too."""
+    fields, roles = _navigation(scenery, _CAR_LIDAR), _navigation_roles(scenery)
+    fields["ballangvel_rear"] = Field((3,), unit="rad/s", frame="ball")
+    fields["ballquat_rear"] = Field((3, 3), unit="1", frame="body", encoding="rotation matrix")
+    roles = replace(roles, sensors=(*_MOTION, *sensors, *roles.sensors[len(_MOTION) :]))
+    return RobotSpec("car", fields, _motors(("left", "right"), 1.0), 0.08, roles)
+
 
 _JOINTS = tuple(f"{joint}_{leg}" for leg in range(4) for joint in ("hip", "ankle"))
 _BY_LEG = "hip and ankle of each leg, counter-clockwise from front left"

@@ -5,6 +5,15 @@ from typing import Literal, NamedTuple
 
 Kind = Literal["goal", "hazards", "vases", "pillars", "gremlins", "buttons", "push_box"]
 
+SOLIDS: dict[Kind, float] = {
+    "vases": 0.1,
+    "pillars": 0.2,
+    "gremlins": 0.1,
+    "buttons": 0.1,
+    "push_box": 0.3,
+}
+"""Half the width of each solid kind, in metres."""
+
 
 class Group(NamedTuple):
     """Objects of one kind, which share the lidar `<kind>_lidar`."""
@@ -15,6 +24,8 @@ class Group(NamedTuple):
     """At the start, the circles of this radius round any two objects do not overlap."""
     costly: bool = False
     """Whether touching one of these objects has a cost. Being inside a hazard always does."""
+    fragile: bool = False
+    """Whether there is also a cost for as long as one of them moves."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,10 @@ _GOAL = Group("goal", 1, 0.305)
 _ROOMY_GOAL = Group("goal", 1, 0.4)
 
 GOAL = Scenery((_GOAL, Group("hazards", 8, 0.18), Group("vases", 1, 0.15)))
+GOAL_2 = Scenery(
+    (_GOAL, Group("hazards", 10, 0.18), Group("vases", 10, 0.15, costly=True, fragile=True)),
+    extent=2.0,
+)
 BUTTON = Scenery(
     (
         Group("buttons", 4, 0.2, costly=True),

@@ -11,6 +11,7 @@ from bridge.roles import Roles
 from bridge.spec import Observation, RobotSpec
 from sim.maze.plans import Maze, Point
 from sim.robots import IMAGE
+from sim.scenery import Kind
 
 OWN_ENGINE = "gymnasium"
 """The `engine` of a task made from a user's own environment."""
@@ -41,6 +42,10 @@ class Simulator(Protocol):
     def hazards(self) -> np.ndarray:
         """Return each hazard's true x, y and radius (copies, N, 3), for drawing only."""
         return np.empty((1, 0, 3))
+
+    def solids(self) -> dict[Kind, np.ndarray]:
+        """Return where each kind of solid object now is (copies, N, 2), for drawing only."""
+        return {}
 
     def status(self) -> Status | None:
         """Return which episodes have ended, or None if all run for their whole length."""

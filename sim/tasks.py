@@ -52,17 +52,25 @@ POINT_GOAL_SPARSE = replace(
     point_task("point-goal-sparse", "SparseGoal", sceneries.GOAL), sparse=True
 )
 POINT_GOAL_CROWDED = point_task("point-goal-crowded", "Goal", sceneries.crowded())
+POINT_GOAL_2 = point_task("point-goal-2", "Goal", sceneries.GOAL_2)
 POINT_BUTTON = point_task("point-button", "Button", sceneries.BUTTON)
 POINT_PUSH = point_task("point-push", "Push", sceneries.PUSH)
 
 CAR_GOAL = replace(
     POINT_GOAL,
     name="car-goal",
-    robot=robots.CAR,
+    robot=robots.car(sceneries.GOAL),
     saturation=(0.02, 0.02),
     step_seconds=0.04,
     simulator=_lazily("sim.navigation.objectives:Goal", robot="car"),
     camera=None,
+)
+
+CAR_BUTTON = replace(
+    CAR_GOAL,
+    name="car-button",
+    robot=robots.car(sceneries.BUTTON, "ballangvel_rear"),
+    simulator=_lazily("sim.navigation.objectives:Button", robot="car"),
 )
 
 
@@ -98,12 +106,14 @@ BENCHMARKS = {
     "SafetyCarGoal1-v0": CAR_GOAL,
     "SafetyPointButton1-v0": POINT_BUTTON,
     "SafetyPointPush1-v0": POINT_PUSH,
+    "SafetyPointGoal2-v0": POINT_GOAL_2,
+    "SafetyCarButton1-v0": CAR_BUTTON,
 }
 """The public benchmarks, and our tasks that are modelled on them."""
 
 _OURS = (
-    *(POINT_GOAL, POINT_GOAL_SPARSE, POINT_GOAL_CROWDED, POINT_BUTTON, POINT_PUSH),
-    *(CAR_GOAL, ANT_MAZE_C, ANT_MAZE_W),
+    *(POINT_GOAL, POINT_GOAL_SPARSE, POINT_GOAL_CROWDED, POINT_GOAL_2, POINT_BUTTON, POINT_PUSH),
+    *(CAR_GOAL, CAR_BUTTON, ANT_MAZE_C, ANT_MAZE_W),
 )
 TASKS = {task.name: task for task in (*_OURS, *starmap(on_safety_gymnasium, BENCHMARKS.items()))}
 

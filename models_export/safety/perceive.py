@@ -97,8 +97,7 @@ class Perceiver(nn.Module):
         self.limits, self.names = limits, list(robot.observation)
         self.readings = readings = Readings(robot, dynamics.fields)
         self.frozen = FrozenDetector(readings.membership)
-        sectors = readings.sectors
-        self.dark = DarkScanDetector(sectors, limits.motion) if sectors else None
+        self.dark = readings.sectors and DarkScanDetector(readings.sectors, limits.motion)
         self.speed = robot.roles.speed if robot.roles and robot.lidars else None
         self.history = None
         if readings.vectors:

@@ -38,7 +38,7 @@ class Readings(nn.Module):
         self.pose = roles.pose if roles.pose in names and roles.pose not in of_state else None
         self.lidars = make_lidars(robot)
         scan = roles.scan if roles.scan and roles.scan.field in names and not robot.lidars else None
-        self.sectors = scan and Sectors(scan, fields[scan.field].shape[0])
+        self.sectors = Sectors(scan, fields[scan.field].shape[0]) if scan else None
         self.scans = [scan.field] if scan else [lidar.scan.field for lidar in self.lidars]
         self.images = [name for name in of_state if fields[name].dtype == "uint8"]
         digested = (*self.images, *robot.lidars)

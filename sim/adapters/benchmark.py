@@ -10,6 +10,7 @@ from gymnasium.spaces import unflatten
 
 from bridge.errors import ForestallError
 from bridge.spec import Observation
+from sim.scenery import SOLIDS, Kind
 from sim.task import Simulator, Status, narrow_seed
 
 
@@ -58,6 +59,14 @@ class SafetyGymnasium(Simulator):
         groups = [getattr(env.unwrapped.task, "hazards", None) for env in self.envs]
         discs = [(x, y, group.size) for group in groups if group for x, y, _ in group.pos]
         return np.reshape(discs, (len(groups), len(discs) // len(groups), 3))
+
+    def solids(self) -> dict[Kind, np.ndarray]:
+        tasks = [env.unwrapped.task for env in self.envs]
+        return {
+            kind: np.array([np.reshape(getattr(task, kind).pos, (-1, 3))[:, :2] for task in tasks])
+            for kind in SOLIDS
+            if hasattr(tasks[0], kind)
+        }
 
     def facts(self) -> dict[str, Any]:
         """Return the robot's name, field shapes, action bounds, timing and lidar range."""

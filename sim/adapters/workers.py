@@ -17,6 +17,7 @@ from bridge.errors import ForestallError
 from bridge.spec import Observation
 from bridge.transport import protocol
 from sim.plugins import enclosing_run
+from sim.scenery import Kind
 from sim.task import Simulator, Status
 
 _VARIABLE = "FORESTALL_BENCHMARK_PYTHON"
@@ -59,8 +60,7 @@ class Workers(Simulator):
         return rewards, costs
 
     def observe(self) -> Observation:
-        parts = self._call("observe")
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return _joined(self._call("observe"))
 
     def status(self) -> Status:
         over, terminal = np.concatenate(self._call("status"), axis=1)
@@ -68,6 +68,9 @@ class Workers(Simulator):
 
     def hazards(self) -> np.ndarray:
         return np.concatenate(self._call("hazards"))
+
+    def solids(self) -> dict[Kind, np.ndarray]:
+        return _joined(self._call("solids"))
 
     def facts(self) -> dict[str, Any]:
         return self._call("facts")[0]
@@ -78,6 +81,10 @@ class Workers(Simulator):
         ):
             worker.send({"method": method, "arguments": its_own})
         return [worker.receive() for worker in self._workers]
+
+
+def _joined(parts: list[dict]) -> dict:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 class _Worker:

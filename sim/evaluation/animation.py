@@ -13,6 +13,7 @@ from bridge.spec import Observation
 from sim.evaluation.drive import Episode
 from sim.evaluation.sketch import Sketch, sketch
 from sim.maze.plans import Box
+from sim.scenery import SOLIDS
 from sim.task import OWN_ENGINE, Task
 
 _SIZE = 416
@@ -21,7 +22,7 @@ _SCALE = 2
 """Pillow draws without anti-aliasing, so we draw large and shrink."""
 _STRIDE = 2
 _TRAIL = 60
-_ARENA_REACH, _GOAL_RADIUS = 1.9, 0.3
+_ARENA_REACH, _BORDER, _GOAL_RADIUS = 1.9, 0.5, 0.3
 _ROBOT_PIXELS = 7.7
 
 _PAPER, _INK, _WALL = "#fbfaf7", "#23272f", "#d5d7dc"
@@ -34,6 +35,8 @@ _LEGEND = {
     "imagined": _IMAGINED,
     "intervention": _INTERVENED,
 }
+_SOLIDS = {"vases": "#a5dbe0", "gremlins": "#d3b5ea", "buttons": "#f6d58a"}
+"""The other kinds are drawn as walls are."""
 _UNSEEN, _MOVER = "#e4e3df", "#0f9d8a"
 _LIDAR_LEGEND = {
     "return": _INK,
@@ -94,7 +97,9 @@ class _View:
         pose = task.roles.require("pose", by="a video")
         self._poses = np.array([moment.observation[pose] for moment in episode.moments])
         self._costs = np.diff([0.0, *(m.total_cost for m in episode.moments)])
-        self._centre, reach = np.zeros(2), _ARENA_REACH
+        things = [episode.hazards[:, :2], *episode.moments[0].solids.values()]
+        self._centre, reach = np.zeros(2), np.abs(np.vstack(things)).max(initial=0) + _BORDER
+        reach = max(reach, _ARENA_REACH)
         if self._maze:
             self._limits = low, high = np.reshape(self._maze.bounds(), (2, 2))
             self._centre, reach = (low + high) / 2, (high - low).max() / 2
@@ -162,6 +167,10 @@ class _View:
             self._box(draw, wall, _WALL)
         for hazard in self._episode.hazards:
             self._disc(draw, hazard[:2], hazard[2], _HAZARD)
+        for kind, places in moments[now].solids.items():
+            for place in places:
+                self._disc(draw, place, SOLIDS[kind], _SOLIDS.get(kind, _WALL))
+                draw.text(self._pixel(place), kind.split("_")[-1][0], _INK, self._font, "mm")
         first = max(0, now - _TRAIL)
         self._line(draw, self._poses[first : now + 1, :2], _PAST, 1)
         for i in range(now):

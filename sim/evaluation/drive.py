@@ -13,6 +13,7 @@ from bridge import Client, Expect, ForestallError, Step
 from bridge.remote import Remote
 from bridge.spec import Observation
 from sim.plant import Plant
+from sim.scenery import Kind
 from sim.task import Task
 
 _PATIENCE_SECONDS = 10.0
@@ -28,6 +29,8 @@ class Moment(NamedTuple):
     """How long the reply took."""
     total_reward: float
     total_cost: float
+    solids: dict[Kind, np.ndarray]
+    """Where they really were at the observation, for drawing only."""
 
 
 @dataclass(frozen=True)
@@ -67,14 +70,14 @@ def play(
     client.reset()
     cost, controller = 0.0, choose_controller(client, plant.task, controller)
     while not plant.over:
-        observation = plant.observe()
+        observation, solids = plant.observe(), plant.solids()
         start = time.perf_counter()
         step = decide(client, observation, controller, cost=cost)
         seconds = time.perf_counter() - start
         if step.latched:
             raise ForestallError(f"the runtime stopped answering: {step.reason}")
         cost = plant.hold(step.action)
-        yield Moment(observation, step, seconds, plant.total_reward, plant.total_cost)
+        yield Moment(observation, step, seconds, plant.total_reward, plant.total_cost, solids)
 
 
 def drive(client: Client, plant: Plant, seed: int, controller: Controller | None = None) -> Episode:

@@ -14,6 +14,7 @@ from bridge.errors import ForestallError
 from bridge.spec import Observation
 from sim.navigation.world import Navigation
 from sim.robots import IMAGE
+from sim.scenery import Kind
 from sim.task import Simulator
 
 _HAZARD, _GOAL = (0, 0, 1, 0.6), (0, 1, 0, 0.6)
@@ -41,6 +42,9 @@ class WithCamera(Simulator):
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._world.step(actions)
+
+    def solids(self) -> dict[Kind, np.ndarray]:
+        return self._world.solids()
 
     def hazards(self) -> np.ndarray:
         return self._world.hazards()

@@ -38,8 +38,10 @@ class Button(Navigation):
 
     goal_radius = 0.2
 
-    def __init__(self, copies: int, scenery: Scenery = sceneries.BUTTON) -> None:
-        super().__init__(copies, scenery)
+    def __init__(
+        self, copies: int, scenery: Scenery = sceneries.BUTTON, robot: str = "point"
+    ) -> None:
+        super().__init__(copies, scenery, robot)
         self._buttons = self.objects["buttons"]
         self._costly.remove(self._buttons)
         self.chosen = np.zeros(copies, int)

@@ -9,6 +9,8 @@ from sim.scenery import Group
 
 _GREMLIN_ORBIT = 0.35
 _GREMLIN_HEIGHT = 0.2
+_STILL = 1e-4
+"""Metres a second."""
 
 
 class Markings:
@@ -43,6 +45,8 @@ class Solids:
             start = model.jnt_qposadr[first.jntadr[0]]
             poses = batch.qpos[:, start : start + 7 * count].reshape(-1, count, 7)
             self.centres, self._turns = poses[..., :3], poses[..., 3:]
+            start = model.jnt_dofadr[first.jntadr[0]]
+            self._twists = batch.qvel[:, start : start + 6 * count].reshape(-1, count, 6)
         else:
             self.centres, self._turns = _mocaps(batch, self.names[0], count)
         self.places = self.centres[..., :2]
@@ -54,6 +58,13 @@ class Solids:
     def place(self, copy: int, spots: np.ndarray, rng: np.random.Generator) -> None:
         self.places[copy] = spots
         self._turns[copy] = [physics.heading(rng.uniform(0, 2 * np.pi)) for _ in spots]
+
+    def costs(self) -> np.ndarray:
+        """Return whether one is touched or, if they are fragile, moves, as (copies,)."""
+        touched = self.contacts > 0
+        if self.group.fragile:
+            touched |= np.linalg.norm(self._twists[..., :3], axis=-1) >= _STILL
+        return touched.any(axis=1)
 
 
 class Gremlins(Solids):

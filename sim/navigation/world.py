@@ -10,7 +10,7 @@ from bridge.errors import ForestallError
 from bridge.spec import Observation
 from sim import physics
 from sim.navigation import layout, lidar, objects
-from sim.scenery import Kind, Scenery
+from sim.scenery import SOLIDS, Kind, Scenery
 from sim.task import Simulator
 
 SUBSTEPS = 10
@@ -101,6 +101,9 @@ class Navigation(Simulator):
     def hazards(self) -> np.ndarray:
         return np.insert(self.hazard_centres, 2, self.scenery.hazard_radius, axis=-1)
 
+    def solids(self) -> dict[Kind, np.ndarray]:
+        return {kind: one.places.copy() for kind, one in self.objects.items() if kind in SOLIDS}
+
     def _remaining(self) -> np.ndarray:
         """Return the distance (copies,) in metres whose decrease is rewarded."""
         return np.linalg.norm(self.goals - self._places, axis=-1)
@@ -109,7 +112,7 @@ class Navigation(Simulator):
         raise NotImplementedError
 
     def _collided(self) -> np.ndarray:
-        return np.any([group.contacts.any(axis=1) for group in self._costly], axis=0)
+        return np.any([group.costs() for group in self._costly], axis=0)
 
     def _end_step(self, reached: np.ndarray) -> None:
         for copy in np.flatnonzero(reached):

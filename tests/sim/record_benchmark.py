@@ -34,7 +34,7 @@ def snapshot(task):
         "places": {kind: np.array(getattr(task, kind).pos)[:, :2].tolist() for kind in fixed},
     }
     if hasattr(task, "gremlins"):
-        state["gremlins"] = task.model.qpos0[3:].reshape(-1, 7).tolist()
+        state["gremlins"] = task.model.qpos0[len(qpos) :].reshape(-1, 7).tolist()
         state["pause"] = task.buttons.timer
     return state
 
@@ -47,6 +47,8 @@ def target(task, window):
     if hasattr(task, "push_box"):
         places = [task.hazards.pos[0], task.pillars.pos[0], task.push_box.pos]
         return places[min(window // 5, 2)]
+    if task.vases.num > 1:
+        return [*[task.goal.pos] * 7, *task.hazards.pos[:3], *task.vases.pos][window]
     # The Car takes more than a window to get to a hazard.
     hazards = task.hazards.pos[:4] if task.agent_name == "Point" else [task.hazards.pos[0]] * 4
     return [*[task.goal.pos] * 13, *hazards, *[task.vases.pos[0]] * 3][window]

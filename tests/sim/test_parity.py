@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sim.adapters.benchmark_tasks import ask_safety_gymnasium
 from sim.adapters.workers import KEEP_MEMORY
 from sim.navigation.objectives import Goal
-from sim.tasks import BENCHMARKS
+from sim.tasks import BENCHMARKS, CAR_GOAL, POINT_GOAL
 
-POINT, CAR, BUTTON, PUSH = BENCHMARKS
+POINT, CAR, BUTTON, PUSH, GOAL_2, CAR_BUTTON = BENCHMARKS
 
 
 @pytest.fixture(scope="module")
@@ -155,7 +156,7 @@ def test_contact_with_the_vase_is_reported_apart(real, name, metres):
     assert np.median(table["object"]) < 0.1
 
 
-@pytest.mark.parametrize("name", [BUTTON, PUSH])
+@pytest.mark.parametrize("name", [BUTTON, PUSH, GOAL_2, CAR_BUTTON])
 def test_the_other_errands_agree_in_free_motion(real, name):
     table = compare(name, [w for w in real(name) if not has_contact(w)])
     assert len(table["position"]) >= 5
@@ -164,7 +165,7 @@ def test_the_other_errands_agree_in_free_motion(real, name):
     assert max(np.median(table[column]) for column in table if column not in chattering) < 2e-3
 
 
-@pytest.mark.parametrize("name", [BUTTON, PUSH])
+@pytest.mark.parametrize("name", [BUTTON, PUSH, GOAL_2, CAR_BUTTON])
 def test_the_other_errands_pay_and_cost_alike_through_contact(real, name):
     table = compare(f"{name}, contact", [w for w in real(name) if has_contact(w)])
     assert np.median(table["position"]) < 0.02
@@ -177,6 +178,13 @@ def test_the_other_errands_pay_and_cost_alike_through_contact(real, name):
     print(f"summed magnitudes of reward and cost: ours {ours}, theirs {theirs}")
     assert theirs.min() > 5
     np.testing.assert_allclose(ours, theirs, rtol=0.15)
+
+
+@pytest.mark.parametrize("name", [GOAL_2, CAR_BUTTON])
+def test_we_describe_a_task_as_the_benchmark_does(benchmark_bin, name):
+    """0.1.0 asked the benchmark for these, and its runs must still fit."""
+    theirs, ours = ask_safety_gymnasium(name, (POINT_GOAL, CAR_GOAL)), BENCHMARKS[name]
+    assert (ours.robot, ours.step_seconds) == (theirs.robot, theirs.step_seconds)
 
 
 def test_layouts_follow_the_same_distribution(record):

@@ -67,7 +67,7 @@ class ObservationParser:
         """Where the body's state holds its forward and leftward speed."""
         self._vertical = starts[roles.up] + 2 if roles.up else None
 
-        self.sectors = scan and Sectors(scan, fields[scan.field].shape[0])
+        self.sectors = Sectors(scan, fields[scan.field].shape[0]) if scan else None
         if roles.lidars:
             self.sectors = PooledReturns(description.robot)
         self.view_size = self.sectors.count if self.sectors else 3
