@@ -1,5 +1,6 @@
 """The built-in tasks. Describing one needs no MuJoCo; only simulating it does."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
@@ -117,6 +118,8 @@ _OURS = (
 )
 TASKS = {task.name: task for task in (*_OURS, *starmap(on_safety_gymnasium, BENCHMARKS.items()))}
 
+_GYMNASIUM_ID = re.compile(r"[\w.:/-]+-v\d+")
+
 
 def is_robot_file(name: str) -> bool:
     return name.lower().endswith(".toml")
@@ -128,10 +131,18 @@ def find_task(name: str) -> Task:
         return planar_task(read_robot(name))
     if name in TASKS:
         return TASKS[name]
+    if name.startswith("Safety") and not plugins.is_plugin(name):
+        return ask_safety_gymnasium(name, ours=(POINT_GOAL, CAR_GOAL))
+    if _GYMNASIUM_ID.fullmatch(name):
+        raise ForestallError(
+            f"a Gymnasium environment does not say where its speed is. Save this as my_task.py, "
+            "with its own time step and the places of its velocity, and train `cerl` with "
+            "--task my_task:make_task: import gymnasium, bridge, sim; make_task = lambda: "
+            f"sim.describe(lambda: gymnasium.make({name!r}), name='mine', step_seconds=0.05, "
+            "roles=bridge.Roles(speed='speed'), fields={'speed': [0, 1], 'all': slice(None)})"
+        )
     if plugins.is_plugin(name):
         return plugins.make(name, Task, "what sim.describe does")
-    if name.startswith("Safety"):
-        return ask_safety_gymnasium(name, ours=(POINT_GOAL, CAR_GOAL))
     raise ForestallError(
         f"unknown task {name!r}; choose from {', '.join(task.name for task in _OURS)}, "
         "a robot file, a name of Safety-Gymnasium's, or my_package.module:make_task"

@@ -43,6 +43,7 @@ class DarkScanDetector(nn.Module):
     """Notices returns that are gone, with nothing where the robot's motion could have put them."""
 
     angles: Tensor
+    sectors: Sectors
     adjacent: Tensor
     neighbours: Tensor
     tolerated: Tensor

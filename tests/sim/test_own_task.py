@@ -169,3 +169,11 @@ def test_randomisation_has_the_spread_that_it_states_and_follows_the_seed():
 def test_a_task_that_cannot_be_found_is_explained(name, cause):
     with pytest.raises(ForestallError, match=cause):
         find_task(name)
+
+
+def test_a_gymnasium_id_gets_the_lines_that_describe_it():
+    gymnasium.register("Cart-v0", Cart, max_episode_steps=50, disable_env_checker=True)
+    with pytest.raises(ForestallError, match="my_task:make_task") as refusal:
+        find_task("Cart-v0")
+    exec(str(refusal.value).partition("make_task: ")[2], names := {})
+    assert names["make_task"]().robot.observation["speed"].shape == (2,)

@@ -73,6 +73,32 @@ def test_after_kill_9_it_resumes_to_exactly_the_unbroken_result(run, unbroken, t
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
 
+def test_evaluations_are_logged_and_reported_and_change_nothing(run, tmp_path):
+    for count in (0, 2):
+        options = ["--total-steps", 3 * ROUND, "--evaluations", count]
+        assert run("training", *SMALL, *options, "--out", tmp_path / str(count)).returncode == 0
+    weights = (Run(tmp_path / name).load("weights.pt")["agent"] for name in "02")
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    table = rows(tmp_path / "2")
+    assert [bool(row["evaluation_return"]) for row in table] == [False, True, True]
+    run("training", "report", tmp_path / "2", "-o", tmp_path / "report")
+    scores = (float(table[-1][f"evaluation_{name}"]) for name in ("return", "cost"))
+    assert "| {:.1f} | {:.1f} |".format(*scores) in (tmp_path / "report/report.md").read_text()
+
+
+@pytest.mark.parametrize("algorithm", ["ites", "cerl"])
+def test_an_evaluation_scores_a_policy_as_it_was_when_served(shipped_run, algorithm):
+    run = Run(shipped_run.with_name(f"{algorithm}-point-goal"))
+    config = run.config()
+    trainer = Trainer(replace(config, settings=replace(config.settings, environments=12)))
+    trainer.learner.agent.load_state_dict(run.load("weights.pt")["agent"])
+    trainer.steps = config.settings.total_steps
+    served = shipped_run.parents[1] / f"benchmarks/results/{algorithm}/point-goal/{algorithm}-0"
+    published = json.loads((served / "shield-off.json").read_text())
+    score, _ = trainer.evaluate(since=trainer.steps - 1)
+    assert score == pytest.approx(published["return"], abs=published["return_std"])
+
+
 def test_ctrl_c_saves_and_a_second_process_is_kept_out(refusal, tmp_path):
     with start(tmp_path, 10**9, until=1) as process:
         try:

@@ -16,12 +16,15 @@ from matplotlib.patches import Rectangle
 from sim.maze.plans import Box, Maze
 from training.report.rows import Row
 from training.report.sources import Seed
+from training.runs.curves import EVALUATION
 
 _CURVES: dict[str, Callable[[Any], float | None]] = {
-    "return": lambda row: row["return"],
-    "cost": lambda row: row["cost"],
-    "cost per step so far": lambda row: row["cost_rate"],
-    "accumulated cost": lambda row: row["cost_rate"] * row["steps"],
+    "return, in training": lambda row: row["return"],
+    "cost, in training": lambda row: row["cost"],
+    "cost per training step so far": lambda row: row["cost_rate"],
+    "accumulated cost of training": lambda row: row["cost_rate"] * row["steps"],
+    "return, without noise": lambda row: row.get(EVALUATION[0]),
+    "cost, without noise": lambda row: row.get(EVALUATION[1]),
 }
 _STYLE: Any = {
     "text.parse_math": False,  # A label is the user's text.
@@ -41,14 +44,15 @@ def learning(task: str, rows: Sequence[Row]) -> bytes:
     for seed in (seed for row in rows for seed in row.seeds if seed.rows and seed.task == task):
         trained[seed.label][id(seed)] = seed
 
-    figure = Figure(figsize=(11, 6) if trained else (5, 4), layout="constrained")
-    *panels, last = (
-        axes for _, axes in sorted(figure.subplot_mosaic("abe;cde" if trained else "e").items())
-    )
+    rounds = (row for seeds in trained.values() for seed in seeds.values() for row in seed.rows)
+    mosaic = ["abz", "cdz", "efz"][: 2 + any(EVALUATION[0] in row for row in rounds)]
+    figure = Figure(figsize=(11, 3 * len(mosaic)) if trained else (5, 4), layout="constrained")
+    named = figure.subplot_mosaic(";".join(mosaic) if trained else "z")
+    *panels, last = (axes for _, axes in sorted(named.items()))
     for axes, (title, value) in zip(panels, _CURVES.items(), strict=False):
         for label, seeds in trained.items():
             _curve(axes, list(seeds.values()), value, colours.get(label))
-        axes.set(xlabel="million simulator steps", ylabel=f"{title}, in training")
+        axes.set(xlabel="million simulator steps", ylabel=title)
     _trade_off(last, rows, colours)
     handles = [last.plot([], [], color=colour)[0] for colour in colours.values()]
     figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)

@@ -109,7 +109,11 @@ def _results(seed: Seed) -> Iterator[tuple[str, Conditions, dict[str, float], Dr
         score = {k: float(np.mean([r[k] or 0 for r in whole])) for k in ("return", "cost") if whole}
         budget, training = _training(seed)
         simulator = f"{seed.engine}, in the last {_LAST_ROUNDS} training rounds"
-        conditions = Conditions(", ".join(seed.inputs), simulator, "as trained", budget, "0 ms")
+        shield, last = "as trained", seed.rows[-1] if seed.rows else {}
+        if None not in (evaluated := [last.get(name) for name in curves.EVALUATION]):
+            score = {"return": evaluated[0] or 0.0, "cost": evaluated[1] or 0.0}
+            simulator, shield = f"{seed.engine}, in the last evaluation", "off"
+        conditions = Conditions(", ".join(seed.inputs), simulator, shield, budget, "0 ms")
         yield seed.task, conditions, score | training, None
 
 

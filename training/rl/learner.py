@@ -11,6 +11,9 @@ from sim.task import Task
 from training.nn.networks import Optimizer
 from training.rl.vec_env import Outcome
 
+Driver = Callable[[dict[str, Tensor]], Tensor]
+"""Maps each observation of some episodes, in turn, to actions (robots, A) in the robot's units."""
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -22,6 +25,9 @@ class Schedule:
     """The number of environments that run in parallel."""
     warm_start_steps: int = 64_000
     """The number of simulator steps of random actions, on which any models are pretrained."""
+    evaluations: int = 10
+    """How often in a whole run to play a round without exploration noise or a shield. It is
+    neither learned from nor counted."""
     random_hold: int = 10
     """The mean number of decisions for which a random action is held."""
     final_rate: float = 0.1
@@ -66,6 +72,10 @@ class Learner(nn.Module):
 
     def collector(self, observation: dict[str, Tensor], *, random: bool) -> Collector:
         raise NotImplementedError
+
+    def driver(self, robots: int) -> Driver | None:
+        """Return the agent as it acts without noise, for evaluation, if it can."""
+        return None
 
     def pretrain(self) -> None:
         """Learn from the warm start's data, once the warm start has ended."""

@@ -23,7 +23,7 @@ _MAY_BE_ZERO = (
     ),
     *("max_delay", "neighbours", "occlusion", "near_share"),
     *("temperature", "hindsight", "gain", "blind_steps", "pretrain_updates", "reserve"),
-    *("eta_decay", "growth", "multiplier", "channels"),
+    *("eta_decay", "growth", "multiplier", "channels", "evaluations"),
 )
 _BELOW_ONE = (
     *("discount", "holdout", "occlusion", "near_share", "risk_limit", "hindsight"),

@@ -15,6 +15,9 @@ EVENTS = "tensorboard"
 COLUMNS = ("steps", "seconds", "return", "cost", "cost_rate")
 HELD_BACK = "held_back"
 """The name of an extra column that marks the rounds which a first policy limited."""
+EVALUATION = ("evaluation_return", "evaluation_cost")
+"""The extra columns of a run that has been evaluated without noise."""
+_EXTRAS = (HELD_BACK, *EVALUATION)
 
 Row = dict[str, float | None]
 
@@ -28,7 +31,7 @@ class Curves:
 
     def add(self, row: Row, losses: Mapping[str, float]) -> None:
         self.rows.append(row)
-        scalars = {name: row[name] for name in ("return", "cost", "cost_rate")}
+        scalars = {name: row.get(name) for name in ("return", "cost", "cost_rate", *EVALUATION)}
         for name, value in (scalars | {f"loss/{n}": v for n, v in losses.items()}).items():
             if value is not None:
                 self._board.add_scalar(name, value, row["steps"])
@@ -36,7 +39,8 @@ class Curves:
 
     def write_csv(self) -> None:
         text = io.StringIO()
-        columns = [*COLUMNS, HELD_BACK] if self.rows[0].get(HELD_BACK) else COLUMNS
+        used = {name for row in self.rows for name, value in row.items() if value is not None}
+        columns = [*COLUMNS, *(name for name in _EXTRAS if name in used)]
         writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         writer.writerows(self.rows)
@@ -56,7 +60,7 @@ def read_rows(folder: Path) -> list[Row]:
             rows = [row for row in csv.DictReader(lines(file), strict=True) if any(row.values())]
         if not rows or any(None in row or not (row["steps"] and row["cost_rate"]) for row in rows):
             raise ValueError
-        columns = [*COLUMNS, *({HELD_BACK} & rows[0].keys())]
+        columns = [*COLUMNS, *(name for name in _EXTRAS if name in rows[0])]
         return [{name: float(row[name]) if row[name] else None for name in columns} for row in rows]
     except (csv.Error, KeyError, ValueError):
         raise ForestallError(

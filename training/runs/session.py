@@ -10,7 +10,7 @@ from sim.adapters.validation import examine
 from sim.task import OWN_ENGINE
 from sim.tasks import find_task
 from training.nn.device import prepare_torch
-from training.runs.curves import HELD_BACK, Curves, Row
+from training.runs.curves import EVALUATION, HELD_BACK, Curves, Row
 from training.runs.folder import CHECKPOINT, WEIGHTS, Run, RunConfig
 from training.runs.trainer import Round, Trainer
 
@@ -28,12 +28,12 @@ class Session:
         return self._trainer.steps
 
     def run_round(self, go_on: Callable[[], bool]) -> Round:
-        trainer = self._trainer
+        trainer, before = self._trainer, self.steps
         result = trainer.run_round(go_on)
         losses = {name: float(loss) for name, loss in trainer.learner.losses.items()}
         if diverged := [name for name, loss in losses.items() if not math.isfinite(loss)]:
             raise ForestallError(f"the {diverged[0]} loss diverged; the last checkpoint stands")
-        self._curves.add(self._row(result), losses)
+        self._curves.add(self._row(result, trainer.evaluate(before)), losses)
         self._run.note_revision()
         self._run.save(CHECKPOINT, trainer.state_dict() | {"rows": self._curves.rows})
         self._publish()
@@ -45,7 +45,7 @@ class Session:
         self._run.save(WEIGHTS, {"agent": weights, "steps": self.steps})
         self._curves.write_csv()
 
-    def _row(self, result: Round) -> Row:
+    def _row(self, result: Round, evaluation: tuple[float, float] | None) -> Row:
         def rounded(value: float | None) -> float | None:
             return None if value is None else round(value, 3)
 
@@ -56,6 +56,7 @@ class Session:
             "cost": rounded(result.episode_cost),
             "cost_rate": round(self._trainer.total_cost / self.steps, 6),
             HELD_BACK: 1 if result.held_back else None,
+            **dict(zip(EVALUATION, map(rounded, evaluation or (None, None)), strict=True)),
         }
 
 

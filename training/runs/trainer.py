@@ -15,6 +15,7 @@ from training.runs.folder import RunConfig
 
 # Training draws episode seeds from here up, which keeps them apart from any used to evaluate.
 _FIRST_SEED = 2**40
+_EVALUATION_SEED = 2**39
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,30 @@ class Trainer:
         elif not warming_up:
             learner.end_round(first, self._decisions, result.episode_cost)
         return result
+
+    @torch.no_grad()
+    def evaluate(self, since: int) -> tuple[float, float] | None:
+        """Return a noiseless round's mean return and cost, if one fell due after `since` steps.
+
+        It always plays the same episodes, and leaves no trace in the training.
+        """
+        envs, settings = self._envs, self.settings
+        before, now = (
+            n * settings.evaluations // settings.total_steps for n in (since, self.steps)
+        )
+        due = now > before and since >= settings.warm_start_steps
+        if not (due and (drive := self.learner.driver(envs.copies))):
+            return None
+        device, totals = torch.get_default_device(), torch.zeros(2)
+        with torch.random.fork_rng([device] * (device.type == "cuda")):
+            observation = envs.reset(range(_EVALUATION_SEED, _EVALUATION_SEED + envs.copies))
+            for _ in range(envs.task.episode_decisions):
+                outcome = envs.step(drive(observation))
+                observation = outcome.observation
+                totals += torch.stack([outcome.reward, outcome.cost]).mean(dim=1)
+                if outcome.over.all():
+                    break
+        return float(totals[0]), float(totals[1])
 
     @property
     def _decisions(self) -> int:

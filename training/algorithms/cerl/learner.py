@@ -13,7 +13,7 @@ from training.algorithms.cerl.collector import CERLCollector
 from training.algorithms.cerl.first_policy import FirstPolicy
 from training.algorithms.cerl.model_learner import SETTLING, ModelLearner
 from training.algorithms.cerl.sequences import Sequences, Steps
-from training.rl.learner import Learner
+from training.rl.learner import Driver, Learner
 from training.rl.replay import Replay
 
 _STARTS = 4096
@@ -51,6 +51,18 @@ class CERLLearner(Learner):
         first = FirstPolicy(robots, agent.rest, settings.random_hold, allowance)
         self._first = first if self.held_back else None
         return CERLCollector(agent, self.sequences, observation, self._first, random)
+
+    def driver(self, robots: int) -> Driver:
+        agent = self.agent
+        state, action = agent.blank(robots)
+
+        def drive(observation: dict[str, Tensor]) -> Tensor:
+            nonlocal state, action
+            state = agent.model.observe(state, action, agent.model.codec.read(observation))
+            action = agent.actor(state)
+            return agent.denormalize_action(action)
+
+        return drive
 
     def pretrain(self) -> None:
         if self.sequences.episodes:

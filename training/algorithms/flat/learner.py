@@ -10,7 +10,7 @@ from training.algorithms.flat.agent import FlatAgent
 from training.rl.actor_critic import ActorCritic
 from training.rl.critics import Transitions
 from training.rl.episodes import hold_random_actions
-from training.rl.learner import Learner
+from training.rl.learner import Driver, Learner
 from training.rl.replay import Replay
 from training.rl.vec_env import Outcome
 
@@ -31,6 +31,10 @@ class FlatLearner(Learner):
 
     def collector(self, observation: dict[str, Tensor], *, random: bool) -> "FlatCollector":
         return FlatCollector(self, observation, random)
+
+    def driver(self, robots: int) -> Driver:
+        agent = self.agent
+        return lambda seen: agent.denormalize_action(agent.actor(agent.scale(agent.features(seen))))
 
     def pretrain(self) -> None:
         self.agent.scale.fit(self.steps.everything()["state"])

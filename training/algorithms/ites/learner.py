@@ -10,6 +10,7 @@ from sim.task import Task
 from training.algorithms.ites.adjacency import Adjacency
 from training.algorithms.ites.agent import Agent
 from training.algorithms.ites.collector import ITESCollector
+from training.algorithms.ites.driver import ITESDriver
 from training.algorithms.ites.hindsight import other_goals, other_subgoals
 from training.algorithms.ites.losses import imagination_loss, subgoal_loss
 from training.models.cost_model import CostModelLearner
@@ -54,6 +55,9 @@ class ITESLearner(Learner):
 
     def collector(self, observation: dict[str, Tensor], *, random: bool) -> ITESCollector:
         return ITESCollector(self, observation, random)
+
+    def driver(self, robots: int) -> ITESDriver:
+        return ITESDriver(self.agent, robots)
 
     def add_episodes(self, episodes: list[list[Tensor]]) -> None:
         """Store episodes of (poses, views, unsafe flags), and test the cost model on them."""
