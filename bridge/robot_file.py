@@ -135,7 +135,7 @@ def _lidars(tables: Any) -> dict[Scan, int]:
 
 def _action(drive: Drive) -> ActionSpec:
     rows = [
-        ("vx", -float(drive.reverse_speed), float(drive.speed), 0.0),
+        ("vx", 0.0 - drive.reverse_speed, float(drive.speed), 0.0),
         ("vy", -float(drive.speed), float(drive.speed), 0.0),
         ("wz", -float(drive.turn_rate), float(drive.turn_rate), 0.0),
     ]

@@ -18,6 +18,8 @@ _ROOM = (1.5, 0.1)
 _REST_SPEED = 0.004
 _DEMANDING = 0.4
 """The share of its limit that a change of speed must reach, to show how well the robot does."""
+_STEADY = 1.2
+"""A command is steady if it changes by less than this many times what the robot can."""
 _PRIOR, _EVIDENCE = 3.0, 20.0
 """In periods at the limit: what the data sheet weighs, and how much evidence is kept."""
 _WEAK, _DISTRUST, _WEAKEST = 0.8, 0.9, 0.25
@@ -40,10 +42,11 @@ def change(
 class DriveDynamics(Dynamics):
     """A state is the twist, and then how well it does what the sheet says, for each axis.
 
-    Its memory is the last twist, and sums from which those shares are estimated.
+    Its memory is the last twist and its target, the last period's evidence, and sums from which
+    those shares are estimated.
     """
 
-    members, memory_size = 1, 9
+    members, memory_size = 1, 18
     rest: Tensor
     weight: Tensor
     bias: Tensor
@@ -74,20 +77,26 @@ class DriveDynamics(Dynamics):
 
     def estimate(self, fields: Fields, action: Tensor, memory: Tensor, again: Tensor) -> Estimate:
         sensed = fields[self.fields[0]].float()
-        twist, (last, done, asked) = sensed.clamp(-self.familiar, self.familiar), memory.split(3)
-        expected = self._change(last, self._targets(action), self.slowing) / self.slowing
-        actual = ((twist - last) / self.slowing).clamp(-2, 2)
-        watched = (expected * last < 0) | torch.tensor([False, False, True])
-        expected = expected * (watched & (expected.abs() > _DEMANDING) & ~again)
+        twist, target = sensed.clamp(-self.familiar, self.familiar), self._targets(action)
+        last, last_target, expected, actual, done, asked = memory.split(3)
+        # Just when a command takes effect is not known, so a period counts only between two steady
+        # ones, and is judged a step later.
+        steady = (target[0] - last_target).abs() < _STEADY * self.slowing
+        expected = expected * (steady & ~again)
         kept = 1 - expected * expected / _EVIDENCE
         done, asked = kept * done + expected * actual, kept * asked + expected * expected
+
+        expected = self._change(last, target[0], self.slowing) / self.slowing
+        actual = ((twist[0] - last) / self.slowing).clamp(-2, 2)
+        watched = (expected * last < 0) | torch.tensor([False, False, True])
+        expected = expected * (watched & steady & (expected.abs() > _DEMANDING) & ~again)
         shares = (_PRIOR + done @ _PLANE) / (_PRIOR + asked @ _PLANE)
         shares = torch.where(shares < _WEAK, (_DISTRUST * shares).clamp(min=_WEAKEST), 1.0)
         return Estimate(
-            state=torch.cat([twist, shares], dim=1),
+            state=torch.cat([twist, shares[None]], dim=1),
             novelty=(sensed / self.familiar).abs().amax(dim=1),
             settled=torch.ones(1, dtype=torch.bool),
-            memory=torch.cat([twist, done, asked], dim=1)[0],
+            memory=torch.cat([twist[0], target[0], expected, actual, done, asked]),
         )
 
     def step(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:

@@ -27,6 +27,8 @@ _FROZEN_SECONDS = 0.25
 """Until then a reading that repeats is taken to be from a slow sensor, and is aligned."""
 _IDLE = 0.02
 """An action this near the rest action need not move the robot."""
+_EVIDENT = 0.08
+"""The share of the top speed above which a measured motion is no noise."""
 _STALE, _FROZEN, _DARK = map(int, (Cause.STALE, Cause.FROZEN, Cause.DARK))
 
 
@@ -98,13 +100,13 @@ class Perceiver(nn.Module):
         self.readings = readings = Readings(robot, dynamics.fields)
         self.frozen = FrozenDetector(readings.membership)
         self.dark = readings.sectors and DarkScanDetector(readings.sectors, limits.motion)
-        self.speed = robot.roles.speed if robot.roles and robot.lidars else None
+        self.speed = robot.roles.speed if robot.roles and robot.roles.speed in self.names else None
         self.history = None
         if readings.vectors:
             self.history = FieldHistory(robot, readings.vectors, bool(readings.pose))
         self.slots = robot.periods(max(max_delay, limits.latency) + MAX_AGE) + 1
         self.sizes = [
-            *(1, 1, self.frozen.size, self.slots * robot.action.size, 3),
+            *(1, 1, self.frozen.size, self.frozen.size, self.slots * robot.action.size, 3),
             self.history.size if self.history else 1,
             sum(self.dark.sizes) if self.dark else 1,
             *(hazards.memory_size or 1, dynamics.memory_size or 1),
@@ -124,6 +126,7 @@ class Perceiver(nn.Module):
             begun,
             last_scan_age,
             stalled,
+            belied,
             efforts,
             last_offset,
             history,
@@ -140,6 +143,12 @@ class Perceiver(nn.Module):
         effort = applied - self.actuators.rest
         efforts = torch.cat([efforts[len(effort) :], effort])
 
+        pose, travel = torch.zeros(3, dtype=torch.float64), torch.zeros(3)
+        if readings.pose:
+            pose = feed[OBSERVATION + readings.pose].double()
+            travel = changes[readings.vector_size - 3 : readings.vector_size]
+        strides = self._in_strides(travel)
+
         # A reading that has not changed is as old as that, whatever its stamp says.
         elapsed = torch.where(feed["elapsed"] > 0, feed["elapsed"], period)
         skipped = (elapsed / period).round().clamp(min=1)
@@ -147,19 +156,15 @@ class Perceiver(nn.Module):
         if self.limits.latency:  # What has been commanded since need not have moved it yet.
             rows = efforts.view(self.slots, -1)[-1 - math.ceil(self.limits.latency / period - 1e-6)]
             moving = acting & begun & (rows.abs().max() > _IDLE)
-        moved = self._due_changes(ranges, values, torch.where(moving, skipped * period, 0.0))
-        waited = stalled.max()
-        stalled, repeated = self.frozen(changes, moved, stalled)
+        sensed = acting & begun & (torch.maximum(strides, self._pace(fields)) > _EVIDENT)
+        seconds = torch.where(moving | sensed, skipped * period, 0.0)
+        moved, waited = self._due_changes(ranges, values, seconds), stalled.max()
+        stalled, belied, repeated = self.frozen(changes, moved, sensed, (stalled, belied))
         again = repeated & ~acting
         elapsed = torch.where(again, 0.0, elapsed)
         ages = torch.maximum(feed["ages"], stalled.index_select(0, readings.groups))
 
-        pose, travel = torch.zeros(3, dtype=torch.float64), torch.zeros(3)
-        jumped = torch.zeros((), dtype=torch.bool)
-        if readings.pose:
-            pose = feed[OBSERVATION + readings.pose].double()
-            travel = changes[readings.vector_size - 3 : readings.vector_size]
-            jumped = begun & self._jumped(travel, skipped + waited / period)
+        jumped = begun & (strides > JUMP_PERIODS - 1 + skipped + waited / period)
         unbroken = begun & ~jumped
         if self.history:
             own_ages, own_changes = (
@@ -195,7 +200,8 @@ class Perceiver(nn.Module):
 
         fault = torch.where(now.covered, 0, _STALE)
         fault = torch.where(stalled.max() > _FROZEN_SECONDS, _FROZEN, fault)
-        if self.history and self.speed:  # Some odometry gives a speed of 0, however fast it goes.
+        # Some odometry gives a speed of 0, however fast it goes.
+        if self.history and self.speed and readings.lidars:
             outran = self.history.outruns(history, self.speed, fields[self.speed][0, :2].float())
             fault = torch.where(outran, _FROZEN, fault)
         dark = view.dark
@@ -208,7 +214,7 @@ class Perceiver(nn.Module):
         if not self.dynamics.brakes_when_unfamiliar:
             blind = blind | (now.novelty[0] > 1)
 
-        parts = (scan_age, stalled, efforts, now.scan_offset, history.flatten(), scans, view.memory)
+        parts = (scan_age, stalled, belied, efforts, now.scan_offset, history.flatten(), scans)
         return Perception(
             belief=Belief(now.state, view.scene),
             sighted=Belief(now.state, view.sighted),
@@ -220,7 +226,7 @@ class Perceiver(nn.Module):
             jumped=jumped,
             skipped=skipped,
             readings=values,
-            memory=torch.cat([torch.ones(1), *parts, now.memory]),
+            memory=torch.cat([torch.ones(1), *parts, view.memory, now.memory]),
         )
 
     def _align(
@@ -272,7 +278,7 @@ class Perceiver(nn.Module):
         return reduce(torch.maximum, (ages[self.names.index(name)] for name in views))
 
     def _due_changes(self, ranges: Tensor | None, values: Tensor, seconds: Tensor) -> Tensor:
-        """Return the seconds for each group that motion must change. A scan of nothing need not."""
+        """Return the seconds for each group that motion must change. A blank scan need not."""
         if lidars := len(self.readings.lidars):
             return seconds * pad(
                 (values[-lidars:] > 0).float(), (self.frozen.size - lidars, 0), value=1.0
@@ -282,12 +288,19 @@ class Perceiver(nn.Module):
         of_scan = torch.where(ranges.amin(dim=1) < self.dark.far, seconds, 0.0)
         return torch.cat([seconds.expand(self.frozen.size - 1), of_scan])
 
-    def _jumped(self, travel: Tensor, skipped: Tensor) -> Tensor:
+    def _in_strides(self, travel: Tensor) -> Tensor:
+        """Return the control periods that a (3,) change of pose takes at the least."""
         motion = self.limits.motion
-        periods = torch.maximum(
+        return torch.maximum(
             frames.magnitude(travel[:2]) / motion.stride, frames.wrap(travel[2]).abs() / motion.turn
         )
-        return periods > JUMP_PERIODS - 1 + skipped
+
+    def _pace(self, fields: Fields) -> Tensor:
+        """Return the share of its top speed at which the robot says that it goes, if it says."""
+        if not self.speed:
+            return torch.zeros(())
+        top = self.limits.motion.stride / self.limits.period
+        return frames.magnitude(fields[self.speed][0, :2].float()) / top
 
     def _timeline(self, efforts: Tensor, feed: Mapping[str, Tensor]) -> Timeline:
         """The client knows the actions in flight better than our own memory of them does."""

@@ -12,13 +12,15 @@ from models_export.safety.sensors import Sectors
 
 _HUGE = 1e30
 """Stands for a range finder's infinity, of which no difference can be taken."""
+_FLAT = 1e-4
+"""Metres by which no real lidar's returns keep to a line along the robot's x axis."""
 
 
 class Readings(nn.Module):
     """One vector of doubles: the state's vector fields, the pose, and then a digest of the rest.
 
     The digest of a plain scan is its sectors. That of an image, or of a lidar's returns, is a
-    weighted sum that any change alters.
+    weighted sum that any change alters, or 0 for a lidar that shows nothing to pass.
     """
 
     groups: Tensor
@@ -69,7 +71,11 @@ class Readings(nn.Module):
         parts = [fields[name].flatten(1).double() for name in self.vectors]
         for image in (fields[name].flatten(1).double() for name in self.images):
             parts.append(image @ self.weights[: image.shape[1]])
-        for sweep in (lidar(fields) for lidar in self.lidars):
-            parts.append((sweep.hit * sweep.free).double() @ self.weights[: sweep.hit.shape[1]])
+        for lidar in self.lidars:
+            points, hit, free = lidar(fields)
+            # In a simulator without noise, a bare corridor looks the same all along it.
+            left, right = ((one - points[..., 1]).abs() for one in lidar.neighbours(points[..., 1]))
+            featured = (hit * torch.minimum(left, right)).max() > _FLAT
+            parts.append((featured * hit * free).double() @ self.weights[: lidar.count])
         values = torch.cat(parts if ranges is None else [*parts, ranges.double()], dim=1)[0]
         return values.clamp(max=_HUGE) if self.unbounded else values

@@ -101,7 +101,8 @@ class DarkScanDetector(nn.Module):
 class FrozenDetector(nn.Module):
     """Times how long groups of readings have kept their very values while the robot moved.
 
-    The first group is all of them. Its memory is those times, in seconds.
+    The first group is all of them. Its memory is those times, in seconds, and then for each
+    group the part of its time in which the other sensors showed motion.
     """
 
     membership: Tensor
@@ -112,12 +113,16 @@ class FrozenDetector(nn.Module):
         self.register_buffer("membership", membership)
         self.size = membership.shape[1]
 
-    def forward(self, changes: Tensor, moved: Tensor, stalled: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the new times, and whether nothing at all has changed.
+    def forward(
+        self, changes: Tensor, moved: Tensor, sensed: Tensor, memory: tuple[Tensor, Tensor]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return both parts of the next memory, and whether nothing at all has changed.
 
         `moved` is (groups,): the seconds since the last step in which each had to change.
+        `sensed` says whether that motion was measured, and not only commanded.
         """
-        same = changes.abs() @ self.membership == 0
-        repeated = same[0]
-        # At rest, a sensor is forgiven if another shows life: the motors may have been off.
-        return torch.where(same & (repeated | (moved > 0)), stalled + moved, 0.0), repeated
+        (stalled, belied), same = memory, changes.abs() @ self.membership == 0
+        repeated, belied = same[0], same * (belied + moved * sensed)
+        # If nothing measured the motion the motors may have been off, so at rest that is forgiven.
+        stands = same & (repeated | (moved + belied > 0))
+        return torch.where(stands, stalled + moved, 0.0), belied, repeated

@@ -151,6 +151,27 @@ def test_a_lidar_that_dies_stops_the_robot_until_it_sees_again(client, beams, re
     assert yard.drive_for(3, [0.3, 0], die).steps[-1].verdict == "safe"
 
 
+@pytest.mark.parametrize(
+    "fields", [["scan"], ["pose"], ["scan", "pose"], ["scan", "pose", "twist"]]
+)
+def test_what_freezes_stops_the_robot_until_it_changes_again(client, fields):
+    kept = {}
+
+    def freeze(seen, step):
+        kept.update({name: seen[name] for name in fields} if step <= 5 or step >= 60 else {})
+        return seen | kept
+
+    yard = Yard(client, [*ROOM, WALL]).drive_for(60, [0.5, 0], freeze)
+    assert yard.reasons(9) == {"frozen_sensor"}
+    assert yard.pose[0] < 0.6
+    assert yard.drive_for(10, [0.5, 0], freeze).steps[-1].verdict == "safe"
+
+
+def test_a_bare_corridor_is_no_frozen_scan(client):
+    yard = Yard(client, [box(-40, 0.8, 40, 1), box(-40, -1, 40, -0.8)]).drive_for(30, AHEAD)
+    assert yard.reasons() == {"ok"}
+
+
 def test_odometry_whose_speed_is_always_0_is_noticed(client):
     yard = Yard(client, [*ROOM, box(1.5, -4, 1.6, 4)])
     yard.drive_for(60, AHEAD, lambda seen, _: seen | {"twist": np.zeros(3)})

@@ -43,11 +43,14 @@ def summary(policy: Policy, watched: Sequence[Watched]) -> str:
         for first, _ in _runs(one.segment.cost > 0)
         if first
     ]
+    costs = (
+        f" A cost began {len(warned)} times, and {sum(warned)} of those came within {horizon} "
+        "steps after it would have stepped in."
+    )
     return (
-        f"{policy.metadata.name} would have stepped in {times} times, in {objections.mean():.1%} "
-        f"of {len(objections):,} steps. It judged {1 - unknown / len(objections):.1%} of them, and "
-        f"of the rest it could not tell. A cost began {len(warned)} times, and {sum(warned)} of "
-        f"those came within {horizon} steps after it would have."
+        f"{policy.metadata.name} would have stepped in {times} times, which last for "
+        f"{objections.mean():.1%} of {len(objections):,} steps. It judged "
+        f"{1 - unknown / len(objections):.1%} of all steps safe or unsafe.{costs * bool(warned)}"
     )
 
 

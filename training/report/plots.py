@@ -55,7 +55,8 @@ def learning(task: str, rows: Sequence[Row]) -> bytes:
         axes.set(xlabel="million simulator steps", ylabel=title)
     _trade_off(last, rows, colours)
     handles = [last.plot([], [], color=colour)[0] for colour in colours.values()]
-    figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
+    names = [fill(label, 36) for label in labels]
+    figure.legend(handles, names, loc="outside upper center", ncols=4, frameon=False)
     return _png(figure)
 
 

@@ -64,6 +64,8 @@ class Lidar(nn.Module):
 
         rays, origin = np.exp(1j * bearings), complex(*scan.mount[:2])
         body = _exits(origin, rays, np.array(outline(footprint, sides=90)))
+        self.has_dead_zone = bool(body.min() < scan.min_range)
+        """Whether something outside the footprint can be too near to measure."""
         sectors = np.arange(self.count)
         sides = [sectors - 1, sectors + 1]
         left, right = (s % self.count if self.ring else s.clip(0, self.count - 1) for s in sides)
