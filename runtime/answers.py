@@ -71,7 +71,9 @@ def step_reply(outputs: Outputs, metadata: Metadata, shield: Shield, *, expired:
         reply |= {"verdict": Verdict.UNKNOWN, "reason": Reason.SHIELD_OFF}
     # These have no field of their own, so they come before reasons that the verdict implies.
     cause = int(outputs.cause)
-    if (outputs.pose_jump or expired) and not Cause.STALE <= cause <= Cause.DARK:
+    # A jump leaves nothing to align a slow sensor with, so that is no fault of the sensor's.
+    least_fault = Cause.FROZEN if outputs.pose_jump else Cause.STALE
+    if (outputs.pose_jump or expired) and not least_fault <= cause <= Cause.DARK:
         reply["reason"] = Reason.POSE_JUMP if outputs.pose_jump else Reason.STATE_EXPIRED
     elif cause == Cause.WEAK_DRIVE and reply["reason"] is Reason.OK:
         reply["reason"] = Reason.WEAK_DRIVE

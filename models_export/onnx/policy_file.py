@@ -59,8 +59,10 @@ class Draft:
                 ties += 1
             else:
                 self._consider_reference(feed, outputs)
-        if ties > _MOST_TIES * count or not self._references:
+        if ties > _MOST_TIES * count:
             raise ExportError(f"ONNX and torch agree at only {count - ties} of {count} steps")
+        if not self._references:
+            raise ExportError(f"rounding changes the answer at each of {count} steps")
         return count
 
     def write(self, path: Path, metadata: Metadata) -> None:
@@ -112,11 +114,12 @@ class Draft:
             outputs.intervened,
         )
         kind = (int(feed["query"]), int(feed["shield"]), *map(bool, flags))
+        # The state has thresholds of its own, which another processor may round otherwise.
+        names = [name for name in self._names if name != "next_state"]
         if len(self._references.get(kind, ())) < _REFERENCES_PER_KIND and not any(
-            differing(self.run(nudged), outputs, TOLERANCE / 4) for nudged in self._nudged(feed)
+            {*names} & {*differing(self.run(nudged), outputs, TOLERANCE / 4)}
+            for nudged in self._nudged(feed)
         ):
-            # The state has thresholds of its own, which another processor may round otherwise.
-            names = [name for name in self._names if name != "next_state"]
             self._references.setdefault(kind, []).append(
                 {
                     "inputs": {name: _as_json(value) for name, value in feed.items()},

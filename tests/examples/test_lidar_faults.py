@@ -39,12 +39,16 @@ ROOM += [box(-2.5, -2.6, 2.5, -2.5), box(-2.5, 2.5, 2.5, 2.6)]
 REAR = [*range(7), *range(42, 48)]
 
 
-@pytest.fixture(scope="module")
-def server(run, tmp_path_factory):
-    (file := tmp_path_factory.mktemp("guard") / "rover.toml").write_text(FILE)
+def make_guard(run, folder, text):
+    (file := folder / "rover.toml").write_text(text)
     made = run("training", "guard", file, "-o", guard := file.with_suffix(".onnx"))
     assert (made.returncode, made.stderr) == (0, "")
-    with launch(guard) as running:
+    return guard
+
+
+@pytest.fixture(scope="module")
+def server(run, tmp_path_factory):
+    with launch(make_guard(run, tmp_path_factory.mktemp("guard"), FILE)) as running:
         yield running
 
 
@@ -109,3 +113,13 @@ def test_clocks(server, ahead, jump, goes):
         yard = Yard(client, ROOM, pose=(-1.5, 0, 0))
         yard.drive_for(30, [0.4, 0], lambda seen, _: (seen, {"stamp": now() + ahead}))
     assert (yard.pose[0] > -0.5) == goes == any(step.verdict == "safe" for step in yard.steps)
+
+
+def test_zero_for_no_echo_is_free_space_unless_the_whole_scan_is_zero(run, tmp_path):
+    guard = make_guard(run, tmp_path, FILE.replace("81.9", "0").replace("0.25", "0.1"))
+    with launch(guard) as server, Client(server.endpoint, deadline=10) as client:
+        sound = Yard(client, ROOM, pose=(-1.5, 0, 0)).drive_for(30, [0.4, 0], reading(np.isinf, 0))
+        dead = Yard(client, ROOM, pose=(2, 0, 0)).drive_for(30, [0.4, 0], reading(slice(None), 0))
+    assert sound.pose[0] > -0.5
+    assert dead.least_gap > 0.01
+    assert "safe" not in {step.verdict for step in dead.steps}

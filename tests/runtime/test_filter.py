@@ -102,7 +102,7 @@ def test_a_review_finds_what_the_monitor_said(run, watched, tmp_path):
     assert json.loads(run("runtime", "replay", *options, "--json").stdout)["differing"] == 0
     said = run("training", "review", *options, "-o", tmp_path / "r.html").stdout
     share = np.mean([moment.step.verdict != "safe" for moment in moments])
-    assert f"in {share:.1%} of 500 steps" in said
+    assert f"for {share:.1%} of 500 steps" in said
     page = (tmp_path / "r.html").read_text()
     assert "<svg" in page
     assert "Imagined against actual motion" in page

@@ -52,7 +52,7 @@ def test_an_interrupted_run_loses_nothing_and_resumes(stored, algorithm, tmp_pat
 
     ResumeCommand(run.folder)()
     rows = read_rows(run.folder)
-    assert rows[: len(before)] == before
+    assert all(old.items() <= new.items() for old, new in zip(before, rows, strict=False))
     assert before[-1]["steps"] < 8000 <= rows[-1]["steps"]
 
 

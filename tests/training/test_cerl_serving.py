@@ -113,7 +113,7 @@ def test_a_small_risk_is_not_safe_and_one_that_no_plan_lessens_is_left(
     draft, episode, risk, verdict
 ):
     graph, state = deepcopy(draft.module), None
-    graph.agent.model.cost.start_at(math.log(risk / (1 - risk)))
+    graph.hazards.cost.start_at(math.log(risk / (1 - risk)))
     for moment in episode.moments[:4]:
         feed = draft.feed({"image": moment.observation["image"]}, state=state)
         tensors = graph({name: torch.tensor(value) for name, value in feed.items()})

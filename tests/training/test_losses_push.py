@@ -16,7 +16,7 @@ BODY = torch.tensor([[0.9, 0, 0, 0, 0, 0]])
 
 
 def learner_with(trained, *, adjacency=0.0, subgoal=0.0, imagination=0.0):
-    small = {"batch_size": 8, "actor_delay": 1, "critic_rate": 0.0, "saturation_weight": 0.0}
+    small = {"batch_size": 8, "actor_delay": 1, "critic_lr": 0.0, "saturation_weight": 0.0}
     learner = ITESLearner(
         POINT_GOAL,
         trained(

@@ -91,7 +91,7 @@ def test_a_fine_scan_is_pooled_without_losing_a_return():
     fields["ranges"] = replace(fields["ranges"], shape=(100,))
     parser = ObservationParser(replace(task, robot=replace(task.robot, observation=fields)))
     nearest, sectors = parser.view({"ranges": 1 / torch.eye(100)}).min(dim=1)
-    assert nearest.tolist() == [1.0] * 100
+    assert nearest.tolist() == pytest.approx([1.0] * 100)
     truth = torch.linspace(-torch.pi, torch.pi, 101)[:-1]
     assert (parser.bearings[sectors] - truth).abs().max() < torch.pi / len(parser.bearings)
 

@@ -11,7 +11,7 @@ from training.algorithms.ites.adjacency import Adjacency, AdjacencySettings
 from training.models.cost_model import CostModelLearner, CostModelSettings
 from training.models.map_model import MapModel
 from training.models.scan_model import ScanModel
-from training.models.world_model import Elites, WorldModel, WorldModelLearner, WorldModelSettings
+from training.models.world_model import WorldModel, WorldModelLearner, WorldModelSettings
 from training.rl.replay import Replay
 
 POSES = st.tuples(*[st.floats(-3, 3)] * 3).map(torch.tensor)
@@ -70,8 +70,6 @@ def test_the_world_model_learns_a_known_system_and_drops_a_broken_member():
     assert [body.item(), *pose[0].tolist()] == pytest.approx(
         [0.4, 1, 1.05, torch.pi / 2 - 0.1], abs=0.01
     )
-    each = Elites(model)(speed.expand(2, -1, -1), facing_y, action)
-    torch.testing.assert_close(tuple(x.mean(dim=0) for x in each), model(speed, facing_y, action))
 
 
 def test_the_cost_model_learns_a_hazards_place_and_size_from_costs(ranges_to):

@@ -21,6 +21,12 @@ _TRACKED = 0.9
 """The share of the model's sight within which it places discs well enough to follow them."""
 _SURE_OF_BEARINGS = 0.8
 """The share of its sight at which a motion across the line of sight is only the model's error."""
+_SURE_WHEN_CALM = 0.45
+_PARALLAX = 0.2
+"""The radians by which a bearing may err for each metre away. The robot's own motion then seems
+to be the hazard's."""
+_CALMING, _ALARMING = 3.0, 0.5
+"""The seconds without any evident motion after which only that counts, and with it until all does."""
 _DOUBT = 0.5
 """The share of a track's growth that is allowed for."""
 
@@ -38,31 +44,48 @@ class MovingHazards(LearnedHazards):
     def __init__(self, models: PlanarModels, solid: bool, limits: Limits) -> None:
         super().__init__(models, solid, limits.reach)
         self.tracker = Tracker(_TRACKING)
-        self.sizes = [self.memory_size, self.tracker.size]
+        self.sizes = [self.memory_size, self.tracker.size, 1]
         self.memory_size = sum(self.sizes)
         times = limits.period * (1 + torch.arange(limits.horizon))
         self.register_buffer("times", times[:, None, None])
 
     def perceive(self, fields: Fields, sighting: Sighting, memory: Tensor) -> View:
-        discs, tracks = memory.split(self.sizes)
+        discs, tracks, calm = memory.split(self.sizes)
         view, ranges = super().perceive(fields, sighting, discs), self.parser.view(fields)[0]
         centres, radii = self.read(fields)[0].view(3, -1).T.split([2, 1], dim=1)
         # One hazard shows in several bins, and best in the one in which it is nearest.
         beside = torch.minimum(ranges.roll(1), ranges.roll(-1))
         marks = ((ranges < beside.clamp(max=_TRACKED * self.sight)) & (radii[:, 0] > 0)).float()
+        # The model trades a disc's distance against its size, so the measured range is steadier.
+        centres = centres * (ranges[:, None] / frames.length(centres))
         detections = Detections(centres, marks, torch.zeros(len(marks)))
         movers, tracks = self.tracker(detections, sighting.motion, sighting.seconds, tracks)
+        moving, calm = self._moving(movers, sighting, calm)
         radius = (marks * radii[:, 0]).sum() / marks.sum().clamp(min=1)
-        distances = frames.length(movers.places)
-        along = (movers.places * movers.velocities).sum(dim=1, keepdim=True).abs() / distances
-        across = frames.cross(movers.places, movers.velocities).abs() / distances
-        speeds = along + across * (1 - distances / (_SURE_OF_BEARINGS * self.sight)).relu()
-        movers = movers._replace(radii=radius * ((movers.radii > 0) & (speeds > _TRACKING.slowest)))
+        movers = movers._replace(radii=radius * moving)
         movers = Movers(
             *override(sighting.late, lambda: movers.seen_from(sighting.ahead, sighting.age), movers)
         )
-        memory = torch.cat([view.memory, tracks])
+        memory = torch.cat([view.memory, tracks, calm])
         return view._replace(scene=Discs(view.scene, movers), memory=memory)
+
+    def _moving(self, movers: Movers, sighting: Sighting, calm: Tensor) -> tuple[Tensor, Tensor]:
+        """Return (D, 1) flags, and the next `calm`: from 0 to 1, how long nothing has moved.
+
+        A motion that may be the model's error counts too, except in a calm scene.
+        """
+        places, velocities, slowest = movers.places, movers.velocities, _TRACKING.slowest
+        distances = frames.length(places)
+        along = (places * velocities).sum(dim=1, keepdim=True).abs() / distances
+        across = frames.cross(places, velocities).abs() / distances
+        own = sighting.motion[:, :2] / sighting.seconds.clamp(min=1e-3)
+        sure = self.sight * torch.tensor([_SURE_OF_BEARINGS, _SURE_WHEN_CALM])
+        speeds = (along + across * (1 - distances / sure).relu()) * (movers.radii > 0)
+        seeming, least = speeds.split(1, dim=1)
+        evident = least > slowest + _PARALLAX * frames.cross(places, own).abs()
+        rate = torch.where(evident.float().sum() > 0, -1 / _ALARMING, 1 / _CALMING)
+        calm = (calm + rate * sighting.seconds).clamp(0, 1)
+        return evident | ((seeming > slowest) & (calm < 0.5)), calm
 
     def log_odds(self, scene: Discs, rollout: Rollout, margins: Tensor) -> Tensor:  # type: ignore[override]
         (still, movers), (steps, members, *_) = scene, rollout.paths.shape

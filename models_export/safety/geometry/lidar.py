@@ -66,6 +66,8 @@ class Lidar(nn.Module):
         body = _exits(origin, rays, np.array(outline(footprint, sides=90)))
         self.has_dead_zone = bool(body.min() < scan.min_range)
         """Whether something outside the footprint can be too near to measure."""
+        self.is_ambiguous = scan.no_echo in (0, "nan")
+        """Whether its word for no echo may also mean too near, or that it is dead."""
         sectors = np.arange(self.count)
         sides = [sectors - 1, sectors + 1]
         left, right = (s % self.count if self.ring else s.clip(0, self.count - 1) for s in sides)
@@ -93,6 +95,8 @@ class Lidar(nn.Module):
         hit = ranges < self.sight
         points = self.mount[:, :2] + ranges[..., None] * self.directions[self.firsts + beams]
         free = torch.where(ranges < _UNKNOWN, ranges, 0.0)
+        if self.is_ambiguous:
+            free = free * hit.float().amax(dim=1, keepdim=True)
         # A lone sector that tells nothing hides nothing that its neighbours would not show.
         beside = torch.minimum(*self.neighbours(free))
         return Sweep(
@@ -122,7 +126,8 @@ class Lidar(nn.Module):
         if scan.no_echo == "nan":
             silent = silent | readings.isnan()
         elif scan.no_echo is not None:
-            silent = silent | ((readings - float(scan.no_echo)).abs() < 1e-4)
+            code = float(scan.no_echo)
+            silent = silent | ((readings - code).abs() < 1e-4 * max(1.0, abs(code)))
         measured = (readings >= self.least) & (readings < scan.max_range)
         others = torch.where(readings <= -_INFINITE, self.nearest, _UNKNOWN)
         ranges = torch.where(measured, readings.clamp(max=self.sight), others)

@@ -75,20 +75,13 @@ class SeenGrid(nn.Module):
             distances, free = on_grid.look(self.centres)
             # The skin of an obstacle counts as seen, since the margin keeps the robot from it.
             visible = (distances < free + self.cell / 2) & (free > 0)
-            if sight.lidar.scan.no_echo is not None:
-                visible = visible & self._is_telling(sight, distances)
+            if (lidar := sight.lidar).is_ambiguous:
+                nearest = lidar.scan.min_range + self.cell * lidar.has_dead_zone
+                visible = visible & ((free < lidar.sight) | (distances > nearest))
             seen = seen | visible
         seconds = torch.where(seen, _MEMORY_SECONDS, (seconds - sighting.seconds).relu())
         cells = (seconds > 1e-3).float().view(1, 1, _CELLS, _CELLS)
         return SeenSpace(cells, frames.advance(pose, sighting.ahead)), torch.cat([pose[0], seconds])
-
-    def _is_telling(self, sight: Sight, distances: Tensor) -> Tensor:
-        """A driver's own word for no echo may also mean too near, or that the lidar is dead."""
-        lidar = sight.lidar
-        telling = distances > lidar.scan.min_range + self.cell * lidar.has_dead_zone
-        if float(lidar.scan.no_echo or 0) > 0:
-            return telling
-        return telling & (sight.sweep.hit.sum() > 0)
 
     def intrusion(self, space: SeenSpace, poses: Tensor, motions: Tensor) -> Tensor:
         """Return (T, N): the m/s at which (T, N, 3) motions to those poses enter unseen space."""
