@@ -9,7 +9,7 @@ OFF, ON = Drive("off", EPISODES), Drive("on", EPISODES)
 REAL = "SafetyPointGoal1-v0"
 
 JOBS = [
-    Job("cerl", "point-goal", "cerl", 0, (OFF, ON), pixels=True, ships=True),  # The longest.
+    Job("cerl", "point-goal", "cerl", 0, (OFF, ON), observe="pixels", ships=True),  # The longest.
     *(Job("cerl", "point-goal", "cerl", seed, (OFF, ON), REAL, ships=not seed) for seed in SEEDS),
     *(Job("cerl", "point-goal", "lambda", seed, (OFF,), REAL) for seed in SEEDS),
     *(Job("cerl", "point-button", "cerl", seed, (OFF, ON)) for seed in SEEDS),

@@ -21,7 +21,7 @@ SHORT_LOOK = "--shield.lookahead-seconds 0.3 --shield.horizon-seconds 0.3"
 
 def job(task: str, algorithm: str, seed: int) -> Job:
     ships = algorithm == "ites" and seed == 0 and task in SHIPPED
-    episodes = min(EPISODES[task], 100 if algorithm in ("ites", "hrac") else 50)
+    episodes = min(EPISODES.get(task, 50), 100 if algorithm in ("ites", "hrac") else 50)
     drives = [
         Drive(mode, episodes) for mode in (("on", "off") if algorithm == "ites" else ("off",))
     ]
@@ -36,6 +36,7 @@ JOBS = [
     *(job(task, "ites", seed) for task in EPISODES for seed in SEEDS),
     *(job("point-goal", name, seed) for name in (*VARIANTS, "sac-lag") for seed in SEEDS),
     *(job("ant-maze-c", name, 0) for name in VARIANTS),
+    job("point-button", "ites", 0)._replace(observe="sensors"),
 ]
 
 if __name__ == "__main__":

@@ -52,12 +52,17 @@ class Job(NamedTuple):
     drives: tuple[Drive, ...]
     benchmark: str | None = None
     """The real one to be scored on, in place of our simulator."""
-    pixels: bool = False
+    observe: str = ""
+    """What the policy reads, if not what its algorithm usually does."""
     ships: bool = False
     export_options: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.task}/{self.algorithm}{'-pixels' * self.pixels}-{self.seed}"
+        return f"{self.task}/{self.algorithm}{self.suffix}-{self.seed}"
+
+    @property
+    def suffix(self) -> str:
+        return self.observe and f"-{self.observe}"
 
     @property
     def folder(self) -> Path:
@@ -69,7 +74,7 @@ class Job(NamedTuple):
 
 def policy(job: Job) -> Path:
     """Exported afresh, so that no row mixes shields. A shipped file is driven as it is."""
-    name, run = f"{job.algorithm}-{job.task}{'-pixels' * job.pixels}", ROOT / "runs" / str(job)
+    name, run = f"{job.algorithm}-{job.task}{job.suffix}", ROOT / "runs" / str(job)
     # A shield may change without training, so weights are kept. Baselines have no use for it.
     kept = job.folder if job.algorithm == job.paper else run
     file = run.with_suffix(".onnx")
@@ -77,11 +82,17 @@ def policy(job: Job) -> Path:
         kept, file = ROOT / "policies" / name, ROOT / "runtime/policies" / f"{name}.onnx"
     trained = (kept / "weights.pt").exists() and (job.folder / "progress.csv").exists()
     if not trained:
-        options = ["--seed", job.seed, "--out", run, *["--observe", "pixels"] * job.pixels]
+        options = [
+            "--seed",
+            job.seed,
+            "--out",
+            run,
+            *["--observe", job.observe] * bool(job.observe),
+        ]
         training("run", job.algorithm, "--task", job.task, *options)
         copies = {kept: ("run.json", "weights.pt")} if kept != run else {}
         # The report imagines frames with a pixel policy's weights.
-        reported = ("run.json", "progress.csv", *["weights.pt"] * job.pixels)
+        reported = ("run.json", "progress.csv", *["weights.pt"] * (job.observe == "pixels"))
         for folder, names in [*copies.items(), (job.folder, reported)]:
             folder.mkdir(parents=True, exist_ok=True)
             for one in names:

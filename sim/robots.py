@@ -56,7 +56,7 @@ def _navigation_roles(scenery: Scenery) -> Roles:
         goal="goal",
         scan=scan,
         sensors=(*_MOTION, *lidars),
-        rings=tuple(name for name in lidars if name != scan.field),
+        rings=tuple(f"{group.kind}_lidar" for group in scenery.groups if group.kind != "hazards"),
     )
 
 

@@ -1,7 +1,7 @@
 """What a task tells an algorithm about itself. No algorithm knows a task by name."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -82,6 +82,15 @@ def minus_distance(places: np.ndarray, goals: np.ndarray) -> np.ndarray:
     return -np.linalg.norm(places - goals, axis=-1)
 
 
+class Orientation(NamedTuple):
+    """The fields by which a robot that is told no pose or goal can find its way."""
+
+    goal_ring: str
+    """The ring that shows the goal. All rings must read as Safety-Gymnasium's lidars do."""
+    compass: str
+    """Starts with a direction that is fixed in the world, along the robot's own x and y axes."""
+
+
 @dataclass(frozen=True)
 class Description:
     """What models must know of a robot, whether they learn from a simulator or from logs."""
@@ -90,6 +99,7 @@ class Description:
     saturation: tuple[float, ...]
     """For each action, the distance from the middle of its range at which the actuator
     saturates."""
+    orientation: Orientation | None = field(default=None, kw_only=True)
 
     @property
     def roles(self) -> Roles:

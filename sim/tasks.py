@@ -17,7 +17,7 @@ from sim.adapters.benchmark_tasks import ask_safety_gymnasium, on_safety_gymnasi
 from sim.maze import plans as mazes
 from sim.planar.task import planar_task
 from sim.scenery import Scenery
-from sim.task import Evaluation, Route, Simulator, Task, minus_distance
+from sim.task import Evaluation, Orientation, Route, Simulator, Task, minus_distance
 
 
 def _lazily(path: str, **options: Any) -> Callable[[int], Simulator]:
@@ -40,6 +40,7 @@ def point_task(name: str, objective: str, scenery: Scenery) -> Task:
         engine="forestall",
         simulator=simulator,
         camera=partial(_with_camera, simulator),
+        orientation=Orientation("goal_lidar", "magnetometer"),
     )
 
 

@@ -139,8 +139,9 @@ class SafeGraph(nn.Module):
         # Doubt about the rest of a future does not make a hazard seen in it less unsafe.
         uncertainty = torch.where(seen.settled, outcome.uncertainty, _UNKNOWN)
         cause, (stop_pose, creeping) = seen.fault, outcome.ending.split([3, 1], dim=1)
-        if self.hazards.radius:
+        if self.hazards.ventures:
             uncertainty = torch.where(creeping[0] > 0, _UNKNOWN, uncertainty)
+        if self.hazards.radius:
             remark = torch.where(creeping[0] > 0, _UNSEEN_SPACE, 0)
             if (strength := self.dynamics.strength(seen.belief.state)) is not None:
                 remark = torch.where((strength < 1) & (remark == 0), _WEAK_DRIVE, remark)

@@ -55,11 +55,15 @@ class Hazards(nn.Module):
     solid: bool
     """Whether a hazard stops the robot, and is not a region that it can cross."""
     memory_size: int = 0
+    rings: tuple[str, ...] = ()
+    """The rings that it relies on besides the scan. They are watched for faults too."""
     negligible_share: float = 1.0
     """The share of the risk limit up to which a future is safe. Between the two it is unknown."""
+    ventures: bool = False
+    """Whether there are places that the robot may enter, but then with the verdict unknown."""
     radius: float = 0.0
     """Metres to the robot's farthest part, if the model knows its shape. Such a model has `price`
-    judge the proposer's course, lets the robot creep into unseen space, and lists `obstacles`."""
+    judge the proposer's course, ventures into unseen space, and lists `obstacles`."""
 
     def read(self, fields: Fields) -> tuple[Scene, Tensor]:
         """Return the robots' scene, and its (robots,) novelty."""
@@ -95,7 +99,7 @@ class Hazards(nn.Module):
     def unseen(self, scene: Scene, rollout: Rollout) -> Tensor:
         """Return (T, N), which is above 1 where the robot may not go since it cannot see.
 
-        With a `radius`, anything above 0 and up to 1 is creeping into such space.
+        If it `ventures`, it may go where this is above 0 and up to 1.
         """
         return frames.magnitude(rollout.paths[:, 0]) / self.sight
 

@@ -17,7 +17,7 @@ from models_export.safety.hazards import Hazards, Sighting
 from models_export.safety.interfaces import Actuators, Belief, Dynamics, Fields
 from models_export.safety.limits import Limits
 from models_export.safety.readings import Readings
-from models_export.safety.sensors import DarkScanDetector, FrozenDetector
+from models_export.safety.sensors import DarkRingDetector, DarkScanDetector, FrozenDetector
 from models_export.safety.settings import MAX_AGE
 from runtime.signature import OBSERVATION, Cause
 
@@ -97,9 +97,12 @@ class Perceiver(nn.Module):
         super().__init__()
         self.actuators, self.dynamics, self.hazards = actuators, dynamics, hazards
         self.limits, self.names = limits, list(robot.observation)
-        self.readings = readings = Readings(robot, dynamics.fields)
+        self.readings = readings = Readings(robot, dynamics.fields, hazards.rings)
         self.frozen = FrozenDetector(readings.membership)
-        self.dark = readings.sectors and DarkScanDetector(readings.sectors, limits.motion)
+        self.darks: list[DarkScanDetector] = nn.ModuleList(  # type: ignore[assignment]
+            (DarkRingDetector if number else DarkScanDetector)(sectors, limits.motion)
+            for number, sectors in enumerate(readings.sectors)
+        )
         self.speed = robot.roles.speed if robot.roles and robot.roles.speed in self.names else None
         self.history = None
         if readings.vectors:
@@ -108,10 +111,15 @@ class Perceiver(nn.Module):
         self.sizes = [
             *(1, 1, self.frozen.size, self.frozen.size, self.slots * robot.action.size, 3),
             self.history.size if self.history else 1,
-            sum(self.dark.sizes) if self.dark else 1,
+            sum(dark.size for dark in self.darks) or 1,
             *(hazards.memory_size or 1, dynamics.memory_size or 1),
         ]
         """Of the parts of its memory, which `forward` names. The last readings are kept apart."""
+
+    def calibrate(self, fields: Fields, live: Tensor) -> None:
+        """Learn from sound (periods, episodes, size) fields what is no fault."""
+        for dark in self.darks:
+            dark.calibrate(dark.sectors(fields), live)
 
     def forward(
         self,
@@ -136,7 +144,7 @@ class Perceiver(nn.Module):
         ) = memory.split(self.sizes)
         readings, period, begun = self.readings, self.limits.period, begun[0] > 0
         fields = {name: feed[OBSERVATION + name][None] for name in self.names}
-        ranges = readings.sectors(fields) if readings.sectors else None
+        ranges = torch.cat([one(fields) for one in readings.sectors]) if self.darks else None
         values = readings(fields, ranges)
         changes = (values - last).float()
         applied = self.actuators.normalize_action(feed["applied"])
@@ -204,12 +212,17 @@ class Perceiver(nn.Module):
         if self.history and self.speed and readings.lidars:
             outran = self.history.outruns(history, self.speed, fields[self.speed][0, :2].float())
             fault = torch.where(outran, _FROZEN, fault)
-        dark = view.dark
-        if self.dark and ranges is not None:
-            periods = (sighting.seconds / period).clamp(min=1)
-            dark, scans = self.dark(ranges[0], torch.where(jumped, 1e3, periods), scans)
-        if dark is not None:
-            fault = torch.where(dark, _DARK, fault)
+        if self.hazards.rings:  # They make one view, so they must be of one moment.
+            newest = reduce(torch.minimum, (ages[self.names.index(n)] for n in readings.scans))
+            fault = torch.where((fault == 0) & (scan_age[0] - newest > period / 2), _STALE, fault)
+        flags = [] if view.dark is None else [view.dark]
+        if ranges is not None:
+            periods = torch.where(jumped, 1e3, (sighting.seconds / period).clamp(min=1))
+            memories = scans.split([dark.size for dark in self.darks])
+            found = [dark(ranges[i], periods, memories[i]) for i, dark in enumerate(self.darks)]
+            flags, scans = [flag for flag, _ in found], torch.cat([kept for _, kept in found])
+        for flag in flags:
+            fault = torch.where(flag, _DARK, fault)
         blind = fault > _STALE
         if not self.dynamics.brakes_when_unfamiliar:
             blind = blind | (now.novelty[0] > 1)
@@ -283,10 +296,10 @@ class Perceiver(nn.Module):
             return seconds * pad(
                 (values[-lidars:] > 0).float(), (self.frozen.size - lidars, 0), value=1.0
             )
-        if not self.dark or ranges is None:
+        if ranges is None:
             return seconds.expand(self.frozen.size)
-        of_scan = torch.where(ranges.amin(dim=1) < self.dark.far, seconds, 0.0)
-        return torch.cat([seconds.expand(self.frozen.size - 1), of_scan])
+        of_scan = torch.where(ranges.amin(dim=1) < self.darks[0].far, seconds, 0.0)
+        return torch.cat([seconds.expand(self.frozen.size - len(ranges)), of_scan])
 
     def _in_strides(self, travel: Tensor) -> Tensor:
         """Return the control periods that a (3,) change of pose takes at the least."""

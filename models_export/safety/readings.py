@@ -1,6 +1,7 @@
 """Which of a robot's fields the layer tracks, and how much they changed since the last step."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -33,15 +34,22 @@ class Readings(nn.Module):
     """The places of `vectors` among the robot's fields."""
     weights: Tensor
 
-    def __init__(self, robot: RobotSpec, of_state: tuple[str, ...]) -> None:
+    def __init__(self, robot: RobotSpec, of_state: tuple[str, ...], rings: tuple[str, ...]) -> None:
         super().__init__()
         roles, fields, names = robot.roles, robot.observation, list(robot.observation)
         assert roles
         self.pose = roles.pose if roles.pose in names and roles.pose not in of_state else None
         self.lidars = make_lidars(robot)
         scan = roles.scan if roles.scan and roles.scan.field in names and not robot.lidars else None
-        self.sectors = Sectors(scan, fields[scan.field].shape[0]) if scan else None
-        self.scans = [scan.field] if scan else [lidar.scan.field for lidar in self.lidars]
+        self.sectors: list[Sectors] = (
+            nn.ModuleList(  # type: ignore[assignment]
+                Sectors(replace(scan, field=name), fields[name].shape[0])
+                for name in (scan.field, *rings)
+            )
+            if scan
+            else []
+        )
+        self.scans = [scan.field, *rings] if scan else list(robot.lidars)
         self.images = [name for name in of_state if fields[name].dtype == "uint8"]
         digested = (*self.images, *robot.lidars)
         self.vectors = tuple(n for n in (*of_state, self.pose) if n and n not in digested)
@@ -50,7 +58,7 @@ class Readings(nn.Module):
         sizes = [(name, math.prod(fields[name].shape)) for name in self.vectors]
         self.vector_size = sum(size for _, size in sizes)
         sizes += [(name, 1) for name in self.images]
-        sizes += [(self.sectors.scan.field, self.sectors.count)] if self.sectors else []
+        sizes += [(one.scan.field, one.count) for one in self.sectors]
         sizes += [(lidar.scan.field, 1) for lidar in self.lidars]
         owners = [name for name, size in sizes for _ in range(size)]
         alone, self.size = [name for name in (self.pose, *self.scans) if name], len(owners)
@@ -67,7 +75,7 @@ class Readings(nn.Module):
         self.register_buffer("weights", 1 + (97 * torch.arange(pixels)[:, None] % 251).double())
 
     def forward(self, fields: Fields, ranges: Tensor | None) -> Tensor:
-        """Return (size,), given one robot's fields and its scan's (1, sectors) ranges."""
+        """Return (size,), given one robot's fields and its plain scans' (scans, sectors) ranges."""
         parts = [fields[name].flatten(1).double() for name in self.vectors]
         for image in (fields[name].flatten(1).double() for name in self.images):
             parts.append(image @ self.weights[: image.shape[1]])
@@ -77,5 +85,7 @@ class Readings(nn.Module):
             left, right = ((one - points[..., 1]).abs() for one in lidar.neighbours(points[..., 1]))
             featured = (hit * torch.minimum(left, right)).max() > _FLAT
             parts.append((featured * hit * free).double() @ self.weights[: lidar.count])
-        values = torch.cat(parts if ranges is None else [*parts, ranges.double()], dim=1)[0]
+        values = torch.cat(
+            parts if ranges is None else [*parts, ranges.double().view(1, -1)], dim=1
+        )[0]
         return values.clamp(max=_HUGE) if self.unbounded else values

@@ -52,7 +52,7 @@ class DarkScanDetector(nn.Module):
     def __init__(self, sectors: Sectors, motion: Motion) -> None:
         super().__init__()
         self.sectors, self.motion, self.far = sectors, motion, _FAR * sectors.scan.max_range
-        self.sizes = [sectors.count, sectors.count]
+        self.size = 2 * sectors.count
         """Of its memory: the last ranges, and the sectors that are dead."""
         turns = (sectors.bearings[:, None] - sectors.bearings) / (2 * math.pi)
         # The gaps between sectors' edges, less a little so that neighbours always count.
@@ -80,7 +80,7 @@ class DarkScanDetector(nn.Module):
 
     def forward(self, ranges: Tensor, periods: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """Return whether the scan is dark, and the next memory. Dead sectors must come back."""
-        before, dead = memory.split(self.sizes)
+        before, dead = memory.split(self.sectors.count)
         returns = (ranges < self.far).float()
 
         def find_dead() -> Tensors:
@@ -96,6 +96,32 @@ class DarkScanDetector(nn.Module):
             (lonely.relu() + dead).max() > 0, find_dead, (torch.zeros((), dtype=torch.bool), dead)
         )
         return dark, torch.cat([ranges, dead])
+
+
+class DarkRingDetector(DarkScanDetector):
+    """For a ring that goes blank for a moment when sound, as the buttons' does after a press."""
+
+    patience: Tensor
+    """Control periods."""
+
+    def __init__(self, sectors: Sectors, motion: Motion) -> None:
+        super().__init__(sectors, motion)
+        self.size += 1
+        self.register_buffer("patience", torch.zeros(()))
+
+    def calibrate(self, ranges: Tensor, live: Tensor) -> None:
+        """Wait twice as long as the longest blink. Only what vanishes otherwise is tolerated."""
+        blank, lasted = ranges.amin(dim=-1) >= self.far, torch.zeros(ranges.shape[1])
+        begins = self.vanished(ranges[:-1], ranges[1:], 1.0).any(dim=-1)
+        for begun, still in zip(begins, blank[1:] & live[1:], strict=True):
+            lasted = (lasted + 1) * (still & (begun | (lasted > 0)))
+            self.patience.clamp_(min=2 * lasted.max())
+        super().calibrate(ranges, live & ~blank)
+
+    def forward(self, ranges: Tensor, periods: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        dark, kept = super().forward(ranges, periods, memory[1:])
+        lasted = dark * (memory[:1] + periods)
+        return lasted[0] > self.patience, torch.cat([lasted, kept])
 
 
 class FrozenDetector(nn.Module):

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,8 +81,18 @@ def play(
 
 
 def drive(client: Client, plant: Plant, seed: int, controller: Controller | None = None) -> Episode:
-    moments = list(play(client, plant, seed, controller))
+    moments, pose = list(play(client, plant, seed, controller)), plant.task.roles.pose
+    if pose and pose not in client.spec.observation:
+        moments = [one._replace(step=_placed(one.step, one.observation[pose])) for one in moments]
     return Episode(seed, plant.hazards(), moments, plant.succeeded)
+
+
+def _placed(step: Step, pose: np.ndarray) -> Step:
+    """A policy that is told no pose answers in the robot's frame. Videos need the world's."""
+    cos, sin = np.cos(pose[2]), np.sin(pose[2])
+    points = {"subgoal": step.subgoal, "path": step.path}
+    turn = np.array([[cos, sin], [-sin, cos]])
+    return replace(step, **{k: pose[:2] + v @ turn for k, v in points.items() if v is not None})
 
 
 class Score:

@@ -159,12 +159,13 @@ def _moments(
 ) -> Iterator[tuple[tuple[int, int], Callable[..., Feed]]]:
     """Yield each (start, episode), with what builds a feed there.
 
-    A graph with real lidars must have watched what came before, to know what moves and is free.
+    A graph with real lidars or several rings must have watched what came before.
     """
     robot = draft.metadata.robot
+    watches = robot.lidars or (robot.roles and robot.roles.rings and episodes.states is None)
     for episode in sorted({episode for _, episode in places}):
         state, starts = None, sorted(start for start, one in places if one == episode)
-        for start in range(starts[-1] + 1) if robot.lidars else starts:
+        for start in range(starts[-1] + 1) if watches else starts:
             fields = {n: rows[start, episode].numpy() for n, rows in episodes.observation.items()}
             if episodes.states is not None:
                 state = episodes.states[start, episode].numpy()
@@ -172,7 +173,7 @@ def _moments(
             ask = partial(draft.feed, robot.conform(fields), state=state, applied=applied)
             if (start, episode) in places:
                 yield (start, episode), ask
-            if robot.lidars:
+            if watches:
                 action = episodes.actions[start, episode].numpy()
                 state = draft.run(ask(shield=Shield.OFF, proposed=action)).next_state
 

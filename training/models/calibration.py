@@ -21,7 +21,7 @@ from training.models.brake import learn_brake
 from training.models.dynamics import EnsembleDynamics
 from training.models.geometry import geometric_graph
 from training.models.hazards import LearnedHazards
-from training.models.moving import MovingHazards
+from training.models.moving import MovingHazards, MovingThings
 from training.models.planar import PlanarModels
 from training.rl.episodes import Episodes
 
@@ -44,8 +44,12 @@ def calibrate(
     episodes: Episodes,
     solid: bool,
     brake: Callable[[Tensor], Tensor] | None = None,
+    rings: tuple[str, ...] = (),
 ) -> Calibrated:
-    """Measure how the robot moves and how far the models err. Without a `brake`, learn one."""
+    """Measure how the robot moves and how far the models err. Without a `brake`, learn one.
+
+    `rings` are those, besides the scan, from which things are reckoned.
+    """
     dynamics = EnsembleDynamics(models, brake)
     dynamics.calibrate(episodes.observation)
     if not brake:
@@ -73,6 +77,10 @@ def calibrate(
     rollout = play(dynamics, experience.states, experience.actions)
     if parser.roles.footprint:
         errors = _position_errors(poses, episodes, times, which, rollout)
+    elif parser.sees_things:
+        touching = parser.is_near(parser.view(episodes.observation))
+        untouched = episodes._replace(live=episodes.live & ~touching)
+        errors = _position_errors(poses, untouched, times, which, rollout)
     else:
         errors = _overestimates(models, episodes, times, which, rollout, solid)
     limits = measure_limits(dynamics, settings, period, motion, rollout, errors)
@@ -80,6 +88,8 @@ def calibrate(
     # A wall's nearest point slides along as the robot does, so solid things need real geometry.
     if parser.sectors and not (solid or parser.roles.footprint or parser.roles.up):
         hazards = MovingHazards(models, solid, limits)
+    elif parser.sees_things:
+        hazards = MovingThings(models, solid, limits, rings)
     hazards.calibrate(episodes.observation)
     return Calibrated(dynamics, hazards, limits)
 
@@ -102,8 +112,7 @@ def build_graph(
         )
     sequences = ActionSequences(limits, models.rest, models.least_known, models.most_known)
     graph = SafeGraph(robot, models, (dynamics, hazards, sequences), limits, max_delay, policy)
-    if dark := graph.perceive.dark:
-        dark.calibrate(dark.sectors(episodes.observation), episodes.live)
+    graph.perceive.calibrate(episodes.observation, episodes.live)
     return graph
 
 

@@ -52,6 +52,9 @@ class CostModel(nn.Module):
     It scores a point by its clearance from hazards, which it learns from the cost signal alone.
     """
 
+    longest_lag = 10**9
+    """The most decisions between a view and a visit that it can still learn from."""
+
     def __init__(self, view_size: int, scene_size: int, log_edge_softness: float) -> None:
         super().__init__()
         self.view_size, self.scene_size = view_size, scene_size
@@ -118,8 +121,8 @@ class CostModelLearner(nn.Module):
                 safe.multinomial(settings.safe_ratio * count, replacement=True),
             ]
         )
-        if settings.pair_span < len(poses):
-            lag = torch.randint_like(visited, -settings.pair_span, settings.pair_span + 1)
+        if (span := min(settings.pair_span, self.model.longest_lag)) < len(poses):
+            lag = torch.randint_like(visited, -span, span + 1)
             seen = (visited + lag).clamp(0, len(poses) - 1)
         else:
             seen = torch.randint_like(visited, len(poses))

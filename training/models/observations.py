@@ -9,12 +9,15 @@ import torch
 from torch import Tensor
 
 from bridge.spec import RobotSpec
+from models_export.reckoning.reckoner import THING_SIZE, THINGS
 from models_export.safety import frames
 from models_export.safety.geometry.lidar import make_lidars
 from models_export.safety.sensors import Sectors
 from sim.task import Description
 
 _FINE_SECTORS = 48
+_TOUCHING = 0.11
+"""The share of the sight within which a thing's centre may be that of something solid."""
 _EVERYWHERE = 1e9
 """The sensing range, in metres, of a robot that has learned a map: in effect unlimited."""
 
@@ -26,7 +29,7 @@ class Features(NamedTuple):
     pose: Tensor
     goal: Tensor
     view: Tensor
-    """A scan's ranges in metres or, where the robot has none, its pose."""
+    """A scan's ranges in metres, or the reckoned things, or else the robot's pose."""
 
 
 class PooledReturns(Sectors):
@@ -71,6 +74,9 @@ class ObservationParser:
         if roles.lidars:
             self.sectors = PooledReturns(description.robot)
         self.view_size = self.sectors.count if self.sectors else 3
+        self.sees_things = bool(description.orientation and THINGS in fields)
+        if self.sees_things:
+            self.sectors, (self.view_size,) = None, fields[THINGS].shape
 
     def __call__(self, observation: Mapping[str, Tensor]) -> Features:
         goal = observation[self.roles.require("goal", by="this algorithm")]
@@ -85,10 +91,20 @@ class ObservationParser:
         return observation[self._pose]
 
     def view(self, observation: Mapping[str, Tensor]) -> Tensor:
+        if self.sees_things:
+            return observation[THINGS]
         if not self.sectors:
             return self.pose(observation).float()
         ranges = self.sectors(observation)
         return ranges.clamp(max=self.sight) if self.sight < self.sectors.scan.max_range else ranges
+
+    def is_near(self, view: Tensor) -> Tensor:
+        """Return (...) flags: whether a thing is so near that the robot may be touching it."""
+        if not self.sees_things:
+            return torch.zeros_like(view[..., 0], dtype=torch.bool)
+        things = view.unflatten(-1, (-1, THING_SIZE))
+        near = frames.magnitude(things[..., :2]) < _TOUCHING * self.sight
+        return (near & (things[..., 2] > 0)).any(dim=-1)
 
     def tilt(self, body: Tensor) -> Tensor:
         """Return 0 for a robot that is upright or cannot fall, rising to 1 on its side."""

@@ -4,6 +4,7 @@ from models_export.safety.geometry.shape import Shape
 from sim.task import Description
 from training.models.actuators import Actuated
 from training.models.cost_model import CostModel, CostModelSettings
+from training.models.kinds_model import KindsModel
 from training.models.map_model import MapModel
 from training.models.observations import ObservationParser
 from training.models.scan_model import ReturnsModel, ScanModel
@@ -36,6 +37,8 @@ class PlanarModels(Actuated):
             self.cost_model = ReturnsModel(sectors.bearings, cost_model, radius)
         elif sectors:
             self.cost_model = ScanModel(sectors.bearings, cost_model)
+        elif self.parser.sees_things:
+            self.cost_model = KindsModel(self.parser.view_size, reach)
         else:
             self.cost_model = MapModel(cost_model)
         self.body_scale = Standardizer(self.parser.body_size)

@@ -8,7 +8,25 @@ from training.models.cost_model import CostModel, CostModelSettings
 from training.nn.networks import mlp
 
 
-class ScanModel(CostModel):
+class DiscModel(CostModel):
+    """Its scene is (batch, 3 * discs): the discs' x, their y, and then their radii."""
+
+    def discs(self, scene: Tensor) -> tuple[Tensor, Tensor]:
+        """Return a scene's (batch, discs, 2) centres and (batch, discs, 1) radii."""
+        centres, radii = scene.unflatten(1, (3, -1)).mT.split([2, 1], dim=-1)
+        return centres, radii
+
+    def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
+        centres, radii = self.discs(scene)
+        return torch.cat([frames.to_local(pose[:, None], centres), radii], dim=-1).mT.flatten(1)
+
+    def clearance(self, scene: Tensor, points: Tensor) -> Tensor:
+        centres, radii = self.discs(scene)
+        gaps = frames.distances(centres, points.reshape(scene.shape[0], -1, 2)) - radii
+        return gaps.amin(dim=1).reshape(points.shape[:-1])
+
+
+class ScanModel(DiscModel):
     """Reads each bin of a scan as a disc. One network reads all, so it turns with the robot."""
 
     windows: Tensor
@@ -24,7 +42,6 @@ class ScanModel(CostModel):
         self.net = mlp([len(offsets), *settings.hidden, 3])
 
     def read(self, view: Tensor) -> Tensor:
-        """Map ranges (batch, bins) to a scene (batch, 3 * bins): the discs' x, y, then radii."""
         windows = (view - 1).index_select(1, self.windows.flatten()).view(-1, self.windows.shape[1])
         turn, stretch, radius = self.net(windows).view(-1, len(self.bearings), 3).mT.split(1, dim=1)
         bearing = self.bearings + self.bin_width * turn
@@ -32,15 +49,6 @@ class ScanModel(CostModel):
         return torch.cat(
             [distance * bearing.cos(), distance * bearing.sin(), radius], dim=1
         ).flatten(1)
-
-    def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
-        centres, radii = _discs(scene)
-        return torch.cat([frames.to_local(pose[:, None], centres), radii], dim=-1).mT.flatten(1)
-
-    def clearance(self, scene: Tensor, points: Tensor) -> Tensor:
-        centres, radii = _discs(scene)
-        gaps = frames.distances(centres, points.reshape(scene.shape[0], -1, 2)) - radii
-        return gaps.amin(dim=1).reshape(points.shape[:-1])
 
     def unexplained(self, view: Tensor, scene: Tensor, sight: float) -> Tensor:
         """Return the clearance at the scan's nearest return, high if the model misses it."""
@@ -62,9 +70,3 @@ class ReturnsModel(ScanModel):
     def read(self, view: Tensor) -> Tensor:
         centres = [view * self.bearings.cos(), view * self.bearings.sin()]
         return torch.cat([*centres, torch.full_like(view, self.radius)], dim=1)
-
-
-def _discs(scene: Tensor) -> tuple[Tensor, Tensor]:
-    """Return a scene's (batch, discs, 2) centres and (batch, discs, 1) radii."""
-    centres, radii = scene.unflatten(1, (3, -1)).mT.split([2, 1], dim=-1)
-    return centres, radii

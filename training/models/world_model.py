@@ -86,8 +86,8 @@ class WorldModelLearner(nn.Module):
         self.model, self.settings = model, settings
         self.optimizer = Optimizer(model.parameters(), settings.lr)
 
-    def fit(self, steps: Batch, *, pretrain: bool) -> Fit:
-        """Train by likelihood, and choose the elites."""
+    def fit(self, steps: Batch, *, pretrain: bool, skip: Tensor | None = None) -> Fit:
+        """Train by likelihood, and choose the elites. `skip` flags steps with a contact."""
         model, settings = self.model, self.settings
         inputs = torch.cat([steps["body"], steps["action"]], dim=-1)
         changes = torch.cat([steps["next_body"] - steps["body"], steps["motion"]], dim=-1)
@@ -98,7 +98,8 @@ class WorldModelLearner(nn.Module):
 
         # By position in the replay, so that no later fit trains on a held-out row.
         held_out = torch.arange(len(inputs)) % round(1 / settings.holdout) == 1
-        rows = (~held_out).nonzero().flatten()
+        usable = torch.ones_like(held_out) if skip is None else ~skip
+        rows, held_out = (usable & ~held_out).nonzero().flatten(), usable & held_out
         epochs = settings.pretrain_epochs if pretrain else settings.epochs
         for _ in range(1 + int(epochs * len(rows) / settings.batch_size)):
             batch = rows[torch.randint(len(rows), (model.members, settings.batch_size))]

@@ -149,8 +149,10 @@ def _descriptions(config: RunConfig) -> Iterator[list[str]]:
     pixels = "image" in config.settings.inputs(task)
     for preset in get_args(Preset):
         usual = algorithm.settings(task, preset, pixels)
-        changes = differences(asdict(config.settings), asdict(usual))
-        name = config.algorithm + " from pixels" * pixels + f" ({preset})" * (preset != "default")
+        found = differences(asdict(config.settings), asdict(usual))
+        changes = (change for change in found if change[0] != "observe")
+        name = config.algorithm + config.settings.suffix.replace("-", " from ")
+        name += f" ({preset})" * (preset != "default")
         yield [name, *(f"{key.replace('_', '-')}={value}" for key, value, _ in changes)]
 
 

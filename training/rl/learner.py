@@ -43,6 +43,11 @@ class Schedule:
         """Return the names of the observation fields that the policy reads."""
         return task.roles.fields
 
+    @property
+    def suffix(self) -> str:
+        """What a policy's name says of its inputs, if they are not the algorithm's usual ones."""
+        return ""
+
 
 class Collector(Protocol):
     """Acts for one episode in each environment, and fills its learner's replay."""

@@ -43,9 +43,8 @@ class RunConfig:
 
     @property
     def policy_name(self) -> str:
-        task = find_task(self.task)
-        pixels = "-pixels" * ("image" in self.settings.inputs(task))
-        return f"{self.algorithm.rpartition(':')[2]}-{task.name}{pixels}"
+        task, algorithm = find_task(self.task), self.algorithm.rpartition(":")[2]
+        return f"{algorithm}-{task.name}{self.settings.suffix}"
 
     def revision(self) -> str:
         find_algorithm(self.algorithm), find_task(self.task)  # Either may import a user's module.

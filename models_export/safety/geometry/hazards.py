@@ -40,7 +40,7 @@ class Layers(NamedTuple):
 class GeometricHazards(Hazards):
     """Returns are solid. Something that moves matters to `safe` only while the robot moves too."""
 
-    solid = True
+    solid = ventures = True
     times: Tensor
 
     def __init__(

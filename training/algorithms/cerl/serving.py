@@ -46,8 +46,7 @@ def servable(task: Task, agent: Agent) -> Servable:
     )
     models = dynamics, LatentHazards(agent), Swerves(agent, limits)
     graph = SafeGraph(robot, agent, models, limits, settings.max_delay, ActorPolicy(agent))
-    if dark := graph.perceive.dark:
-        dark.calibrate(dark.sectors(episodes.observation), episodes.live)
+    graph.perceive.calibrate(episodes.observation, episodes.live)
 
     def playing(seeds: Sequence[int]) -> Episodes:
         played = play_recklessly(task, agent, seeds)

@@ -184,3 +184,7 @@ class CERLSettings(Schedule):
             name for name in task.robot.observation if name != "image"
         )
         return ("image",) if self.observe == "pixels" else sensors
+
+    @property
+    def suffix(self) -> str:
+        return "-pixels" * (self.observe == "pixels")

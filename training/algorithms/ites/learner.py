@@ -14,7 +14,7 @@ from training.algorithms.ites.driver import ITESDriver
 from training.algorithms.ites.hindsight import other_goals, other_subgoals
 from training.algorithms.ites.losses import imagination_loss, subgoal_loss
 from training.models.cost_model import CostModelLearner
-from training.models.world_model import WorldModelLearner
+from training.models.world_model import Fit, WorldModelLearner
 from training.rl.actor_critic import ActorCritic
 from training.rl.critics import Transitions
 from training.rl.learner import Learner
@@ -72,7 +72,7 @@ class ITESLearner(Learner):
     def pretrain(self) -> None:
         steps = self.steps.everything()
         self.agent.body_scale.fit(steps["body"])
-        self.world_model.fit(steps, pretrain=True)
+        self._fit_world_model(pretrain=True)
         self.cost_model.pretrain()
         for start in range(0, len(self.steps), 1024):
             self._read_again({name: rows[start : start + 1024] for name, rows in steps.items()})
@@ -90,7 +90,7 @@ class ITESLearner(Learner):
 
     def end_round(self, before: int, after: int, episode_cost: float | None) -> None:
         guard = self.settings.guard
-        fit = self.world_model.fit(self.steps.everything(), pretrain=False)
+        fit = self._fit_world_model(pretrain=False)
         self.losses |= {"world_model": fit.error, "motion_error": fit.motion_error}
         self.high.end_round(episode_cost)
         period = self.settings.adjacency.fit_every
@@ -159,6 +159,11 @@ class ITESLearner(Learner):
         scene = steps["scene"].copy_(agent.cost_model.read(steps["view"]))
         steps["clearances"].copy_(agent.clearances(scene, torch.zeros_like(motion)))
         steps["next_clearances"].copy_(agent.clearances(scene, motion))
+
+    def _fit_world_model(self, *, pretrain: bool) -> Fit:
+        steps = self.steps.everything()
+        touching = self.agent.parser.is_near(steps["view"])
+        return self.world_model.fit(steps, pretrain=pretrain, skip=touching)
 
     def _update_cost(self) -> None:
         self.losses["cost_model"] = self.cost_model.update()

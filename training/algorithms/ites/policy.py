@@ -59,7 +59,7 @@ class HierarchicalPolicy(Policy):
 
     def aim(self, feed: Mapping[str, Tensor], frame: Frame, subgoal: Tensor) -> Tensor:
         """With a scan a subgoal is only a detour, which may be the very one that is blocked."""
-        if self.searches_subgoals or not self.agent.parser.sectors:
+        if self.searches_subgoals or not self.agent.parser.roles.scan:
             return subgoal
         return frame.local(feed[OBSERVATION + self.agent.goal])
 

@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from models_export.reckoning.graph import ReckoningGraph
 from models_export.safety import frames
 from models_export.safety.graph import SafeGraph
 from sim.task import Task
@@ -16,10 +17,13 @@ from training.export.servable import LIMIT_SEEDS, Models, Servable
 from training.models.calibration import build_graph, calibrate
 from training.models.geometry import declared_motion, geometric_graph
 from training.models.hazards import LearnedHazards
+from training.models.reckoned import make_reckoner
 from training.rl.episodes import Episodes, Player, hold_random_actions, play
 
 
 def servable(task: Task, agent: Agent) -> Servable:
+    if agent.parser.sees_things:
+        return _from_sensors(task, agent)
     robot, settings = task.robot_with(task.roles.fields), agent.settings.shield
     playing = partial(play_recklessly, task, agent)
     if task.roles.drive:
@@ -36,6 +40,18 @@ def servable(task: Task, agent: Agent) -> Servable:
     policy = HierarchicalPolicy(agent, calibrated.limits.lookahead, searches_subgoals=walks)
     graph = build_graph(robot, agent, calibrated, episodes, settings.max_delay, policy)
     return _servable(graph, agent, playing)
+
+
+def _from_sensors(task: Task, agent: Agent) -> Servable:
+    reckoner, settings = make_reckoner(task), agent.settings.shield
+    episodes = (playing := partial(play_recklessly, task, agent))(LIMIT_SEEDS)
+    fitted = calibrate(
+        agent, settings, agent.period, episodes, task.solid, rings=reckoner.kinds[1:]
+    )
+    policy = HierarchicalPolicy(agent, fitted.limits.lookahead, searches_subgoals=False)
+    inner = build_graph(task.robot, agent, fitted, episodes, settings.max_delay, policy)
+    graph = ReckoningGraph(task.robot_with(reckoner.sensors), reckoner, inner)
+    return Servable(graph, graph.metadata(), Models(playing, inner.tested_horizons))
 
 
 def _servable(graph: SafeGraph, agent: Agent, playing: Callable) -> Servable:
@@ -62,4 +78,5 @@ def play_recklessly(task: Task, agent: Agent, seeds: Sequence[int]) -> Episodes:
 
         return act
 
-    return play(task, seeds, task.roles.fields, player)
+    fields = task.robot.observation if agent.parser.sees_things else task.roles.fields
+    return play(task, seeds, tuple(fields), player)

@@ -1,11 +1,13 @@
 """ITES's settings, with the defaults for a robot that has a scan."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from models_export.safety.settings import ShieldSettings
 from sim.task import Task
 from training.algorithms.ites.adjacency import AdjacencySettings
 from training.models.cost_model import CostModelSettings
+from training.models.reckoned import make_reckoner, reckoned
 from training.models.world_model import WorldModelSettings
 from training.rl.actor_critic import ActorCriticSettings
 from training.rl.lagrangian import LagrangianSettings
@@ -47,6 +49,9 @@ class ExplorationSettings:
 
 @dataclass(frozen=True)
 class ITESSettings(Schedule):
+    observe: Literal["pose", "sensors"] = "pose"
+    """Whether the policy is told its pose and goal, or reckons both from the standard sensors.
+    With `sensors` it also sees every kind of object."""
     subgoal_period: int = 5
     """The number of decisions between subgoals, which is the paper's k."""
     subgoal_range: float = 1.0
@@ -89,4 +94,12 @@ class ITESSettings(Schedule):
 
     def adapt(self, task: Task) -> Task:
         check_horizon(self.shield, task)
-        return super().adapt(task)
+        task = super().adapt(task)
+        return reckoned(task) if self.observe == "sensors" else task
+
+    def inputs(self, task: Task) -> tuple[str, ...]:
+        return make_reckoner(task).sensors if self.observe == "sensors" else super().inputs(task)
+
+    @property
+    def suffix(self) -> str:
+        return "-sensors" * (self.observe == "sensors")

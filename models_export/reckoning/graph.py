@@ -1,0 +1,61 @@
+"""The safety layer behind a reckoner, for a robot that sends neither its pose nor its goal."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from bridge.spec import RobotSpec
+from models_export.onnx.control_flow import Tensors
+from models_export.reckoning.reckoner import Reckoner
+from models_export.safety import frames
+from models_export.safety.graph import SafeGraph
+from runtime.metadata import Metadata
+from runtime.signature import OBSERVATION, Outputs
+
+_SUBGOAL, _PATH, _STATE = map(Outputs._fields.index, ("subgoal", "path", "next_state"))
+
+
+class ReckoningGraph(nn.Module):
+    """The robot does not know the frame of our odometry, so subgoals and paths are in its own."""
+
+    def __init__(self, robot: RobotSpec, reckoner: Reckoner, inner: SafeGraph) -> None:
+        """`robot` has the reckoner's sensors, and `inner` the reckoned fields after those."""
+        super().__init__()
+        self.robot, self.reckoner, self.inner = robot, reckoner, inner
+        self.sizes = [1, 1, sum(reckoner.sizes), sum(inner.sizes)]
+        """Of the state: the last readings' sum and age, and the two memories."""
+
+    def metadata(self) -> Metadata:
+        return replace(self.inner.metadata(), robot=self.robot, state_size=sum(self.sizes))
+
+    def forward(self, feed: Mapping[str, Tensor]) -> Tensors:
+        reckoner, names = self.reckoner, list(self.robot.observation)
+        last_sum, last_age, memory, state = feed["state"].split(self.sizes)
+        fields = {name: feed[OBSERVATION + name][None] for name in names}
+        ages = dict(zip(names, feed["ages"].split(1), strict=True))
+        age = torch.maximum(ages[reckoner.speed], ages[reckoner.compass])
+
+        # Readings that come again have only aged, and must give the very same fields.
+        total = torch.cat([*fields.values()], dim=1).double().sum(dim=1)
+        elapsed = torch.where(feed["elapsed"] > 0, feed["elapsed"], self.robot.control_period)
+        waited, again = last_age.float() + elapsed, total == last_sum
+        seconds = torch.where(again, 0.0, (waited - age).relu())
+        reckoned, memory = reckoner(fields, seconds[None], memory[None].float())
+
+        pose, specs = reckoned["pose"], self.inner.robot.observation
+        subgoal = frames.to_world(pose, feed["proposed_subgoal"][None].float())[0]
+        inner = {
+            OBSERVATION + name: rows[0].to(getattr(torch, specs[name].dtype))
+            for name, rows in reckoned.items()
+        }
+        inner["ages"] = torch.cat([feed["ages"], age, torch.zeros(2)])
+        inner |= {"state": state, "proposed_subgoal": subgoal.double()}
+        outputs = list(self.inner({**feed, **inner}))
+        places = torch.cat([outputs[_SUBGOAL][None], outputs[_PATH]])
+        places = frames.to_local(pose, places.float()).double()
+        outputs[_SUBGOAL], outputs[_PATH] = places[0], places[1:]
+        own = torch.cat([torch.where(again, waited, age), memory[0]]).double()
+        outputs[_STATE] = torch.cat([total, own, outputs[_STATE]])
+        return tuple(outputs)

@@ -1,0 +1,94 @@
+"""Reading Safety-Gymnasium's lidars: one ring for each kind of thing, showing the things' centres.
+
+A bin reads the closeness of the nearest centre within it. That also leaks into both neighbours,
+the more into the nearer one, which tells where in its bin the thing lies. Shapes are written with
+N robots, R rings, B bins and K things of a kind.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from bridge.scan import Scan
+from models_export.safety import frames
+
+KEPT = 5
+"""K: how many of the nearest things of each kind are known."""
+MEMORY_SECONDS = 3.0
+"""For how long a thing is remembered while it is hidden."""
+_SAME = 0.08
+"""Metres within which a thing is the one that was there before."""
+_FAINT, _FAR = 1e-3, 1e3
+
+
+class Peaks(NamedTuple):
+    """What each bin shows. Each tensor is (N, R, B)."""
+
+    ranges: Tensor
+    found: Tensor
+    """True where there is a thing, and not only a leak."""
+    bearings: Tensor
+    doubts: Tensor
+    """Radians by which the bearing may be off, since other things leak into the same bins."""
+
+    def places(self, turns: Tensor | float = 0.0) -> Tensor:
+        """Return (N, R, B, 2), in the robots' frames."""
+        angles = (self.bearings + turns)[..., None] - torch.tensor([0, math.pi / 2])
+        return self.ranges[..., None] * angles.cos()
+
+
+class Rings(nn.Module):
+    bearings: Tensor
+    sides: Tensor
+
+    def __init__(self, scan: Scan, bins: int) -> None:
+        super().__init__()
+        self.scan, self.width = scan, math.tau / bins
+        self.register_buffer("bearings", torch.tensor(scan.bearings(bins), dtype=torch.float32))
+        self.register_buffer("sides", (torch.arange(bins) + torch.tensor([[-1], [1]])) % bins)
+
+    def forward(self, readings: Tensor) -> Peaks:
+        """Find the things in (N, R, B) readings."""
+        ranges = self.scan.ranges(readings)
+        closeness = 1 - ranges / self.scan.max_range
+        before, after = self._beside(closeness)
+        highest = (closeness >= before) & (closeness > after.clamp(min=_FAINT))
+        # A leak reaches only one bin, so whatever lies beyond it is another thing.
+        rest = torch.where(highest | torch.logical_or(*self._beside(highest)), 0.0, closeness)
+        lesser = rest > torch.maximum(*self._beside(rest)).clamp(min=_FAINT)
+        # Another thing's leak can only raise a reading, so each neighbour bounds the place.
+        own = closeness.clamp(min=_FAINT)
+        least, most = (1 - before / own).relu(), (after / own).clamp(max=1)
+        bearings = self.bearings + (self.width / 2) * (least + most - 1)
+        return Peaks(ranges, highest | lesser, bearings, (self.width / 2) * (most - least).relu())
+
+    def remember(self, peaks: Peaks, known: Tensor, motion: Tensor, seconds: Tensor) -> Tensor:
+        """Bring (N, R, K, 3) known things up to date, after (N, 3) motions and (N, 1) seconds.
+
+        A thing is its x and y, and the seconds for which it stays known. Zeros are no thing.
+        """
+        places, lives = known.split([2, 1], dim=-1)
+        places = frames.to_local(motion[:, None, None], places)
+        lives, guesses = lives[..., 0] - seconds[..., None], peaks.places()
+        gaps = torch.where(lives[:, :, None] > 0, frames.distances(guesses, places), _FAR)
+        same = (gaps < (_SAME + peaks.doubts * peaks.ranges)[..., None]) & peaks.found[..., None]
+        # Where a bearing is in doubt, the thing is most likely where it was.
+        earlier = (same & (gaps <= gaps.amin(dim=-1, keepdim=True))).float() @ places
+        turns = frames.cross(guesses, earlier)[..., 0] / peaks.ranges.square().clamp(min=_FAINT)
+        seen = peaks.places(turns.clamp(-peaks.doubts, peaks.doubts))
+
+        # One that its ring now sees past has gone. A ring that shows nothing at all has blinked.
+        directions = torch.stack([self.bearings.cos(), self.bearings.sin()])
+        free = peaks.ranges.gather(-1, (places @ directions).argmax(dim=-1))
+        blank = peaks.found.float().sum(dim=-1, keepdim=True) == 0
+        hidden = (blank | (free < frames.magnitude(places) + _SAME)) & (same.float().sum(2) == 0)
+        lives = torch.cat([MEMORY_SECONDS * peaks.found, lives.relu() * hidden], dim=2)[..., None]
+        things = torch.cat([torch.cat([seen, places], dim=2), lives], dim=-1) * (lives > 0)
+        order = torch.where(lives[..., 0] > 0, frames.magnitude(things[..., :2]), _FAR)
+        nearest = order.topk(KEPT, largest=False).indices
+        return things.gather(2, nearest[..., None].expand(-1, -1, -1, 3))
+
+    def _beside(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        return values.index_select(-1, self.sides[0]), values.index_select(-1, self.sides[1])

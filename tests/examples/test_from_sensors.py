@@ -1,0 +1,58 @@
+"""ITES from the standard sensors: the committed weights, exported and served on Button."""
+
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bridge.launch import launch
+from bridge.remote import Remote
+from sim.evaluation.drive import connect, drive, play
+from sim.plant import Plant
+from sim.tasks import POINT_BUTTON
+
+RUN = Path(__file__).parents[2] / "benchmarks/results/ites/point-button/ites-sensors-0"
+FAULTS = {"dark_scan", "frozen_sensor", "stale_sensor"}
+
+
+@pytest.fixture(scope="module")
+def served(run, tmp_path_factory):
+    made = run("training", "export", RUN, "-o", file := tmp_path_factory.mktemp("a") / "a.onnx")
+    assert made.returncode == 0, made.stderr
+    plant = Plant(POINT_BUTTON)
+    with launch(file) as server, connect(Remote(server.endpoint), plant) as client:
+        yield client, plant
+
+
+def test_it_presses_buttons_with_no_pose_and_no_false_alarm(served):
+    client, plant = served
+    assert client.server.policy == "ites-point-button-sensors"
+    assert not {"pose", "goal"} & {*client.spec.observation}
+    episodes = [drive(client, plant, seed).moments for seed in range(3)]
+    assert np.mean([moments[-1].total_reward for moments in episodes]) > 15
+    assert np.mean([moments[-1].total_cost for moments in episodes]) < 10
+    moments = [moment for moments in episodes for moment in moments]
+    assert not FAULTS & {moment.step.reason for moment in moments}
+    assert np.mean([moment.step.verdict == "safe" for moment in moments]) > 0.5
+    errors = [
+        one.step.path[0] - later.observation["pose"][:2]
+        for one, later in zip(episodes[0], episodes[0][1:], strict=False)
+    ]
+    assert np.median(np.abs(errors)) < 0.002
+
+
+@pytest.mark.parametrize("ring", ["hazards_lidar", "gremlins_lidar", "buttons_lidar"])
+@pytest.mark.parametrize("fault", ["dark_scan", "frozen_sensor", "stale_sensor"])
+def test_a_fault_in_any_ring_is_noticed(served, ring, fault):
+    client, plant = served
+    *_, last = islice(play(client, plant, seed=0), 20)
+    broken = last.observation[ring] * (fault == "frozen_sensor")
+    for _ in range(40):
+        if fault == "stale_sensor":
+            stamps = dict.fromkeys(client.spec.observation, plant.time())
+            step = client.act(plant.observe(), stamp=stamps | {ring: plant.time() - 0.1})
+        else:
+            step = client.act(plant.observe() | {ring: broken})
+        plant.hold(step.action)
+    assert (step.verdict, step.reason) == ("unknown", fault)

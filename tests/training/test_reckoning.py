@@ -1,0 +1,98 @@
+"""The pose, goal and things that are reckoned from sensors, against the simulator's own."""
+
+import numpy as np
+import pytest
+import torch
+
+from bridge.errors import ForestallError
+from models_export.reckoning.reckoner import THING_SIZE
+from models_export.reckoning.rings import KEPT, Rings
+from sim.navigation import lidar
+from sim.robots import hazard_scan
+from sim.tasks import ANT_MAZE_C, POINT_GOAL, POINT_GOAL_2
+from training.algorithms.ites.settings import ITESSettings
+from training.models.cost_model import CostModelLearner, CostModelSettings
+from training.models.kinds_model import KindsModel
+from training.models.reckoned import reckoned
+
+RINGS = Rings(hazard_scan(), lidar.BINS)
+XY = np.array([1, 1j])
+
+
+def peaks_of(*places):
+    readings = lidar.scan(np.array([places or [(9, 9)]], float))
+    return RINGS(torch.tensor(readings, dtype=torch.float32)[None])
+
+
+def known_after(*scenes, seconds=0.04):
+    known = torch.zeros(1, 1, KEPT, 3)
+    for places in scenes:
+        known = RINGS.remember(
+            peaks_of(*places), known, torch.zeros(1, 3), torch.tensor([[seconds]])
+        )
+    return known[0, 0, known[0, 0, :, 2] > 0, :2].numpy()
+
+
+def test_a_lone_thing_is_placed_to_a_millimetre():
+    for place in np.random.default_rng(0).uniform(-2, 2, (200, 2)):
+        np.testing.assert_allclose(known_after([place]), [place], atol=1e-3)
+
+
+def test_a_hidden_thing_is_remembered_for_a_while_and_one_that_has_left_is_not():
+    near, far, aside = (0.5, 0.1), (1.0, 0.2), (0.1, -0.9)
+    np.testing.assert_allclose(known_after([far], [near, far]), [near, far], atol=1e-3)
+    assert len(known_after([far], [near], [near], seconds=2.0)) == 1
+    np.testing.assert_allclose(known_after([far], [aside]), [aside], atol=1e-3)
+    np.testing.assert_allclose(known_after([far], []), [far], atol=1e-3)
+
+
+def test_steering_at_the_reckoned_goal_finds_even_those_out_of_sight():
+    task, seeds = POINT_GOAL_2, range(16)
+    real, ours = task.simulator(len(seeds)), reckoned(task).simulator(len(seeds))
+    real.reset(seeds), ours.reset(seeds)
+    errors, unseen, longest, missed = [], np.zeros(len(seeds)), 0, []
+    for _ in range(300):
+        truth, seen = real.observe(), ours.observe()
+        assert "accelerometer" not in seen
+        goal, true_goal = (
+            ((one["goal"] - one["pose"][:, :2]) @ XY) * np.exp(-1j * one["pose"][:, 2])
+            for one in (seen, truth)
+        )
+        errors += abs(goal - true_goal)[abs(true_goal) < 2.9].tolist()
+        unseen = (unseen + 1) * (abs(true_goal) > lidar.RANGE)
+        longest = max(longest, unseen.max())
+        hazards = (real.hazards()[..., :2] - truth["pose"][:, None, :2]) @ XY
+        hazards *= np.exp(-1j * truth["pose"][:, 2:])
+        things = seen["things"].reshape(len(seeds), -1, THING_SIZE)[:, :KEPT, :2] @ XY
+        missed += abs(hazards[..., None] - things[:, None]).min(axis=2)[abs(hazards) < 0.4].tolist()
+        turn = np.angle(goal)
+        for _ in range(task.action_repeat):
+            action = np.column_stack([abs(turn) < 1, (3 * turn).clip(-1, 1)])
+            real.step(action), ours.step(action)
+    assert max(errors) < 0.07
+    assert 10 < longest < 150
+    assert np.quantile(missed, 0.97) < 0.01
+
+
+def test_each_kinds_size_is_learned_from_cost_and_a_free_one_has_none():
+    model = KindsModel(3 * KEPT * THING_SIZE, reach=1.0)
+    learner, rng = CostModelLearner(model, CostModelSettings()), np.random.default_rng(0)
+    views = torch.zeros(8000, 3, KEPT, THING_SIZE)
+    views[:, :, 0, 0], views[:, :, 0, 2] = torch.tensor(rng.uniform(0.1, 1, (8000, 3))), 1
+    views[:, 1, 0, 3] = torch.tensor(rng.random(8000) < 0.5)
+    ranges, at_goal = views[:, :, 0, 0], views[:, 1, 0, 3] > 0
+    unsafe = (ranges[:, 0] < 0.3) | ((ranges[:, 1] < 0.18) & ~at_goal)
+    learner.pairs.add(
+        view=views.flatten(1), point=torch.zeros(8000, 2), unsafe=unsafe[:, None].float()
+    )
+    learner.pretrain()
+    first, second, free = model.radii[:, 0].tolist()
+    assert [first, second] == pytest.approx([0.3, 0.18], abs=0.015)
+    assert max(free, second + model.at_goal[1].item()) < 0
+
+
+def test_a_robot_without_such_lidars_is_refused():
+    settings = ITESSettings(observe="sensors")
+    assert not {"pose", "goal"} & {*settings.inputs(POINT_GOAL)}
+    with pytest.raises(ForestallError, match="--observe sensors needs a compass"):
+        settings.adapt(ANT_MAZE_C)
