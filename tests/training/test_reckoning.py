@@ -81,13 +81,14 @@ def test_each_kinds_size_is_learned_from_cost_and_a_free_one_has_none():
     views[:, :, 0, 0], views[:, :, 0, 2] = torch.tensor(rng.uniform(0.1, 1, (8000, 3))), 1
     views[:, 1, 0, 3] = torch.tensor(rng.random(8000) < 0.5)
     ranges, at_goal = views[:, :, 0, 0], views[:, 1, 0, 3] > 0
-    unsafe = (ranges[:, 0] < 0.3) | ((ranges[:, 1] < 0.18) & ~at_goal)
+    touching = ranges[:, 1] < torch.tensor(rng.choice([0.15, 0.22], 8000))  # By its side or nose.
+    unsafe = (ranges[:, 0] < 0.3) | (touching & ~at_goal)
     learner.pairs.add(
         view=views.flatten(1), point=torch.zeros(8000, 2), unsafe=unsafe[:, None].float()
     )
     learner.pretrain()
     first, second, free = model.radii[:, 0].tolist()
-    assert [first, second] == pytest.approx([0.3, 0.18], abs=0.015)
+    assert [first, second] == pytest.approx([0.3, 0.22], abs=0.015)
     assert max(free, second + model.at_goal[1].item()) < 0
 
 

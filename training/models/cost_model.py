@@ -52,6 +52,8 @@ class CostModel(nn.Module):
     It scores a point by its clearance from hazards, which it learns from the cost signal alone.
     """
 
+    certainty = 1.0
+    """The share of visits within a hazard's edge that it expects to cost."""
     longest_lag = 10**9
     """The most decisions between a view and a visit that it can still learn from."""
 
@@ -142,8 +144,13 @@ class CostModelLearner(nn.Module):
         pairs = self.pairs.sample(self.settings.batch_size)
         # In logarithms: a sigmoid that saturates would leave a badly missed hazard unlearned.
         logit, hidden = self._logit(pairs), torch.tensor(self.settings.occlusion)
-        safe = torch.log1p(-hidden) + logsigmoid(-logit)
-        unsafe = torch.logaddexp(hidden.log(), torch.log1p(-hidden) + logsigmoid(logit))
+        sure = torch.tensor(self.model.certainty)
+        safe = torch.log1p(-hidden) + torch.logaddexp(
+            torch.log1p(-sure), sure.log() + logsigmoid(-logit)
+        )
+        unsafe = torch.logaddexp(
+            hidden.log(), torch.log1p(-hidden) + sure.log() + logsigmoid(logit)
+        )
         loss = -torch.where(pairs["unsafe"] > 0, unsafe, safe).mean()
         return self.optimizer.minimize(loss + self.model.regulariser(pairs["view"]))
 
@@ -152,8 +159,9 @@ class CostModelLearner(nn.Module):
         """Return the error rate on unsafe pairs or on safe ones, whichever is higher."""
         unsafe = pairs["unsafe"] > 0
         wrong = ((self._logit(pairs) > 0) != unsafe).float()
+        false_alarms = self.model.certainty * wrong[~unsafe].mean()
         # Pairs of only one kind show nothing.
-        return torch.maximum(wrong[unsafe].mean(), wrong[~unsafe].mean()).nan_to_num(1.0)
+        return torch.maximum(wrong[unsafe].mean(), false_alarms).nan_to_num(1.0)
 
     def _logit(self, pairs: Batch) -> Tensor:
         return self.model.logit(self.model.read(pairs["view"]), pairs["point"][:, None])

@@ -1,5 +1,7 @@
 """The cost model of a robot that knows where things of several kinds are."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -9,6 +11,8 @@ from models_export.safety import frames
 from training.models.scan_model import DiscModel
 
 _ABSENT = -100.0
+_SHARPEST = 0.006
+"""The least softness of an edge, in reaches. A sharper one would leave a radius no gradient."""
 _SHRINKING = 0.01
 """The price of a metre of radius. Without it a solid thing that is free to touch would stay an
 obstacle, since no robot ever gets inside one to find that it costs nothing."""
@@ -21,6 +25,8 @@ class KindsModel(DiscModel):
     """
 
     longest_lag = 1  # Some things move.
+    certainty = 0.3
+    """Neither robots nor things are round. A disc must hold every place where they may touch."""
 
     def __init__(self, view_size: int, reach: float) -> None:
         """`reach` is the scale of the robot's surroundings, in metres."""
@@ -45,7 +51,8 @@ class KindsModel(DiscModel):
         """Shrink only what the robot has been close to, so that the unknown stays an obstacle."""
         centres, radii = self.discs(self.read(views))
         close = frames.length(centres) < self.reach / 4
-        return _SHRINKING * (close * (radii + self.reach / 4).relu()).sum() / len(views)
+        sharpness = (math.log(_SHARPEST * self.reach) - self.log_edge_softness).relu()
+        return _SHRINKING * (close * (radii + self.reach / 4).relu()).sum() / len(views) + sharpness
 
     def _scene(self, view: Tensor, elsewhere: Tensor, at_goal: Tensor) -> Tensor:
         x, y, lives, is_goal = view.unflatten(1, (-1, KEPT, THING_SIZE)).unbind(dim=-1)
