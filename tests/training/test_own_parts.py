@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from bridge import ForestallError
+from models_export.safety import frames
 from sim import plugins
 from sim.tasks import find_task
 from training.algorithms import ALGORITHMS
@@ -93,7 +94,8 @@ def test_a_fine_scan_is_pooled_without_losing_a_return():
     nearest, sectors = parser.view({"ranges": 1 / torch.eye(100)}).min(dim=1)
     assert nearest.tolist() == pytest.approx([1.0] * 100)
     truth = torch.linspace(-torch.pi, torch.pi, 101)[:-1]
-    assert (parser.bearings[sectors] - truth).abs().max() < torch.pi / len(parser.bearings)
+    bearings = parser.sectors.bearings
+    assert frames.wrap(bearings[sectors] - truth).abs().max() < torch.pi / len(bearings)
 
 
 def test_the_real_racecar_trains_through_workers_and_repeats_a_seed():
