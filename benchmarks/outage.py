@@ -1,6 +1,6 @@
 """How soon `rearm()` works after the network was down, and whether checks starve control.
 
-It drops all traffic on loopback, so it refuses to run outside a network namespace of its own:
+It drops all traffic on loopback with nftables, so it runs only in a network namespace of its own:
 unshare --net --map-root-user python benchmarks/outage.py
 """
 

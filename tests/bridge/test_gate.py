@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bridge import Field, Reason
+from bridge import Field, Reason, Roles, Scan
 from bridge.safety import gate
 from bridge.spec import NO_RETURN
 
@@ -118,3 +118,12 @@ def test_a_range_finder_may_have_no_return(toy_robot, size, value, fault):
         assert (
             gate.input_fault(robot, {"scan": np.float32([value] + [others] * (size - 1))}) is fault
         )
+
+
+def test_any_reading_of_a_lidar_passes_and_the_fields_after_it_are_still_checked(toy_robot):
+    roles = Roles("speed", pose="pose", scan=Scan("scan", 5.0), footprint=0.2)
+    fields = {"scan": Field((8,)), "speed": Field((2,)), "pose": Field((3,))}
+    robot = replace(toy_robot, observation=fields, roles=roles)
+    seen = {"scan": np.full(8, np.nan), "speed": np.zeros(2), "pose": np.zeros(3)}
+    assert gate.input_fault(robot, seen) is None
+    assert gate.input_fault(robot, seen | {"pose": np.full(3, np.nan)}) is Reason.NON_FINITE_INPUT

@@ -320,3 +320,9 @@ def test_every_step_is_recorded(rig):
     rig.client._recorder = SimpleNamespace(write=lambda *row: written.append(row))
     step = rig.step()
     assert written == [(0, rig.requests[0] | {"seq": 1}, vars(step))]
+
+
+def test_stamps_that_are_all_alike_are_sent_as_one(rig):
+    rig.step(stamp=dict.fromkeys(SEEN, rig.robot_time))
+    assert rig.requests[0]["stamp"] == 100
+    assert "stamps" not in rig.requests[0]
