@@ -43,6 +43,8 @@ class Robot:
         observation, self.expected = self.script[index]
         numbers = {"seq": self.steps + 1, "after": self.steps if index else 0}
         request = self.header | numbers | {"observation": observation}
+        if index:
+            request["applied"] = self.script[index - 1][1].action
         if self.rng.random() < MALFORMED_SHARE:
             self.expected = None
             self.socket.send(self.spoil(request))
