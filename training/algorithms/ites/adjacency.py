@@ -57,10 +57,14 @@ class Adjacency(nn.Module):
             earlier, later = path[: len(path) - lag], path[lag:]
             self.matrix[earlier, later] = self.matrix[later, earlier] = True
 
+    def visited(self) -> Tensor:
+        """Return the (cells, 2) centres of all cells that the robots have been in."""
+        return torch.tensor(list(self._cells)) * self.settings.cell
+
     def fit(self) -> Tensor:
         """Minimise the contrastive loss (ITES Eq. 5) over pairs of visited cells."""
         settings = self.settings
-        centres = torch.tensor(list(self._cells)) * settings.cell
+        centres = self.visited()
         updates = 1 + settings.epochs * self.matrix.numel() // settings.batch_size
         for _ in range(min(updates, settings.max_updates)):
             i, j = torch.randint(len(centres), (2, settings.batch_size))

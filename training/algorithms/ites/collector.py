@@ -7,6 +7,7 @@ from torch import Tensor
 
 from models_export.safety import frames
 from training.algorithms.ites.exploration import ExplorationShield
+from training.algorithms.ites.hindsight import Practice
 from training.rl.episodes import hold_random_actions
 from training.rl.vec_env import Outcome
 
@@ -21,8 +22,14 @@ class ITESCollector:
         self, learner: "ITESLearner", observation: dict[str, Tensor], random: bool
     ) -> None:
         self._learner, self._agent, self._random = learner, learner.agent, random
+        count = len(self._agent.parser.pose(observation))
+        self._practice = None
+        if learner.goal_reward and learner.settings.practice and not random:
+            places = learner.adjacency.visited()
+            self._practice = Practice(
+                places, int(learner.settings.practice * count), learner.goal_reward
+            )
         self._look(observation)
-        count = len(self._now.pose)
         self._action = 2 * torch.rand(count, self._agent.low.actions) - 1
         self._trail: list[tuple[Tensor, ...]] = []
         self._guard = ExplorationShield(self._agent, count) if learner.guarded else None
@@ -77,6 +84,8 @@ class ITESCollector:
     @torch.no_grad()
     def _look(self, observation: dict[str, Tensor]) -> None:
         self._now = self._agent.parser(observation)
+        if self._practice:
+            self._now = self._now._replace(goal=self._practice.goals(self._now.goal))
         self._scene = self._agent.cost_model.read(self._now.view)
         self._clearances = self._agent.clearances(self._scene, torch.zeros_like(self._now.pose))
 
@@ -103,7 +112,10 @@ class ITESCollector:
 
     def _extend_segment(self, outcome: Outcome, new_goal: Tensor, standing: Tensor) -> None:
         segment = self._segment
-        segment["reward"] += outcome.reward[:, None]
+        reward = outcome.reward
+        if self._practice:
+            reward = self._practice.rewards(self._now.pose[:, :2], reward)
+        segment["reward"] += reward[:, None]
         segment["cost"] += outcome.cost[:, None]
         segment["decisions"] += 1
         self._new_goal |= new_goal

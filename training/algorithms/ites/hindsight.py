@@ -1,4 +1,4 @@
-"""Hindsight relabelling of replayed goals and subgoals, which the paper does not use."""
+"""Other goals and subgoals than those that were given, which the paper does not use."""
 
 from collections.abc import Callable
 
@@ -13,6 +13,27 @@ from training.models.map_model import MapModel
 from training.rl.replay import Batch
 
 
+GoalReward = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Practice:
+    """Goals that the first few robots of a round set themselves, among (K, 2) visited places.
+
+    Hindsight alone cannot teach a way that the task's own goals never lead along.
+    """
+
+    def __init__(self, places: Tensor, robots: int, goal_reward: GoalReward) -> None:
+        self._goals, self._goal_reward = places[torch.randint(len(places), (robots,))], goal_reward
+
+    def goals(self, given: Tensor) -> Tensor:
+        return torch.cat([self._goals, given[len(self._goals) :]])
+
+    def rewards(self, places: Tensor, given: Tensor) -> Tensor:
+        count = len(self._goals)
+        own = self._goal_reward(places[:count].numpy(force=True), self._goals.numpy(force=True))
+        return torch.cat([torch.as_tensor(own), given[count:]])
+
+
 def other_subgoals(agent: Agent) -> Tensor:
     """Draw random subgoals (batch, 2) for the low level, in metres.
 
@@ -24,9 +45,7 @@ def other_subgoals(agent: Agent) -> Tensor:
     return distance * direction / frames.length(direction)
 
 
-def other_goals(
-    agent: Agent, batch: Batch, goal_reward: Callable[[np.ndarray, np.ndarray], np.ndarray]
-) -> Batch:
+def other_goals(agent: Agent, batch: Batch, goal_reward: GoalReward) -> Batch:
     """Relabel a share of the high level's segments with another segment's end as their goal."""
     frame, model = agent.frame, agent.cost_model
     if not (isinstance(frame, WorldFrame) and isinstance(model, MapModel)):

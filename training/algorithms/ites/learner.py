@@ -28,7 +28,7 @@ class ITESLearner(Learner):
     def __init__(self, task: Task, agent: Agent) -> None:
         super().__init__(agent)
         self.settings = settings = agent.settings
-        self._goal_reward, self.solid = task.goal_reward, task.solid
+        self.goal_reward, self.solid = task.goal_reward, task.solid
         self.low = ActorCritic(agent.low, settings.low)
         self.high = ActorCritic(agent.high, settings.high, settings.lagrangian)
         self.adjacency = Adjacency(settings.adjacency)
@@ -104,8 +104,8 @@ class ITESLearner(Learner):
         """Update the high level on Eq. 9: -Q + adjacency penalty + subgoal safety loss."""
         agent, settings, safety = self.agent, self.settings, self.settings.safety
         batch = self.segments.sample(settings.high.batch_size)
-        if self._goal_reward and settings.hindsight:
-            batch = other_goals(agent, batch, self._goal_reward)
+        if self.goal_reward and settings.hindsight:
+            batch = other_goals(agent, batch, self.goal_reward)
 
         def penalty(action: Tensor) -> Tensor:
             subgoal = agent.subgoal(action, batch["scene"], batch["goal"])
@@ -126,7 +126,7 @@ class ITESLearner(Learner):
         batch = self.steps.sample(settings.low.batch_size)
         with torch.no_grad():
             subgoal = other_subgoals(agent) if settings.relabel else batch["subgoal"]
-            scene, motion = batch["scene"], batch["motion"]
+            motion = batch["motion"]
             state = agent.low_state(batch["body"], batch["clearances"], subgoal)
             remaining = frames.to_local(motion, subgoal)
             next_state = agent.low_state(batch["next_body"], batch["next_clearances"], remaining)
@@ -144,8 +144,11 @@ class ITESLearner(Learner):
             ):
                 return 0.0
             steps = 1 + int(torch.randint(safety.imagination_steps, ()))
-            some = slice(safety.imagination_batch)
-            danger = imagination_loss(agent, scene[some], batch["body"][some], subgoal[some], steps)
+            # On the subgoals that were really given, since those are where the robot will go.
+            some = (
+                batch[name][: safety.imagination_batch] for name in ("scene", "body", "subgoal")
+            )
+            danger = imagination_loss(agent, steps, *some)
             self.note("low", {"imagination": danger})
             return period * safety.imagination_weight * danger
 

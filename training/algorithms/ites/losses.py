@@ -20,7 +20,7 @@ def subgoal_loss(agent: Agent, scene: Tensor, subgoal: Tensor) -> Tensor:
 
 
 def imagination_loss(
-    agent: Agent, scene: Tensor, body: Tensor, subgoal: Tensor, steps: int
+    agent: Agent, steps: int, scene: Tensor, body: Tensor, subgoal: Tensor
 ) -> Tensor:
     """Return the low level's safety loss (Eq. 10) on its imagined path toward the subgoal."""
     pose = body.new_zeros(len(body), 3)

@@ -32,6 +32,7 @@ _MAZE = ITESSettings(
     subgoal_period=10,
     subgoal_range=5.0,
     hindsight=0.7,
+    practice=0.5,
     fall_penalty=3.0,
     low_feelers=(1.5,),
     high_feelers=(2.0,),

@@ -60,6 +60,9 @@ class ITESSettings(Schedule):
     """Give each replayed step of the low level a fresh random subgoal."""
     hindsight: float = 0.0
     """The share of the high level's replay that gets another goal, where the task allows it."""
+    practice: float = 0.0
+    """The share of episodes in which the robot heads for a place that it has visited, and not for
+    the task's goal, where the task allows it."""
     fall_penalty: float = 0.0
     """The low level's penalty for a fall, in metres of progress. It scales with squared tilt."""
     low_feelers: tuple[float, ...] = (0.3,)
