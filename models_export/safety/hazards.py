@@ -61,6 +61,9 @@ class Hazards(nn.Module):
     """The share of the risk limit up to which a future is safe. Between the two it is unknown."""
     ventures: bool = False
     """Whether there are places that the robot may enter, but then with the verdict unknown."""
+    mapped: bool = False
+    """Whether it places far hazards exactly too. Routes then go far, and begin as soon as the
+    straight way is blocked."""
     radius: float = 0.0
     """Metres to the robot's farthest part, if the model knows its shape. Such a model has `price`
     judge the proposer's course, ventures into unseen space, and lists `obstacles`."""

@@ -187,6 +187,10 @@ class Candidates(nn.Module):
         """Return (N,) scores, the lowest the best, and (1,): 1 while a detour must go on."""
         raise NotImplementedError
 
+    def obstructed(self, proposal: Proposal, blocked: Probe) -> Tensor:
+        """Return 1 if a hazard lies on the line to the proposer's target, and else 0."""
+        raise NotImplementedError
+
     def heading(self, commands: Tensor, path: Tensor) -> Tensor:
         """Return the (1, 2) point that (T, P) commands with this (T, 2) path are heading for."""
         return path[-1:]

@@ -44,9 +44,12 @@ class Progress(nn.Module):
     marks: Tensor
     weights: Tensor
 
-    def __init__(self, limits: Limits, rest: Tensor) -> None:
+    def __init__(self, limits: Limits, rest: Tensor, mapped: bool) -> None:
+        """`mapped` is that of the hazard model."""
         super().__init__()
         grid = Grid(limits.reach / _CELLS_PER_REACH)
+        if mapped:
+            grid = Grid(grid.cell, behind=14, ahead=26, aside=20, longest=56, berth=0.1, toll=30.0)
         self.limits, self.routes, steps = limits, Routes(grid), limits.lookahead
         self.idle = _IDLE * limits.motion.stride
         self.register_buffer("rest", rest.clone())

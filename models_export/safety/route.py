@@ -14,10 +14,8 @@ from models_export.onnx.control_flow import Tensors, override, scan
 from models_export.safety import frames
 from models_export.safety.interfaces import Probe
 
-_BLOCKED = 10.0
-"""The cells that it costs more to cross one that is blocked."""
-_UNREACHED = 25.0
-"""Cells that are added to the straight distance where no way has been found."""
+_UNREACHED = 2.5
+"""The tolls that are added to the straight distance where no way has been found."""
 
 
 class Grid(NamedTuple):
@@ -32,6 +30,8 @@ class Grid(NamedTuple):
     """Of a way."""
     berth: float = 0.3
     """A cell is blocked if a hazard is this near. Below 0, no gap is missed between two cells."""
+    toll: float = 10.0
+    """What it costs more to cross a cell that is blocked."""
 
 
 class Routes(nn.Module):
@@ -57,18 +57,24 @@ class Routes(nn.Module):
 
     def forward(self, points: Tensor, target: Tensor, blocked: Probe) -> tuple[Tensor, Tensor]:
         """Return the (K,) metres from (K, 2) points to a (1, 2) target, and if it is obstructed."""
-        target = frames.shorten(target, (self.grid.ahead - 2) * self.cell)
-        obstructed = blocked(self.shares * target, self.berth).amax(dim=0, keepdim=True)
+        target, obstructed = self._on_grid(target), self.obstructed(target, blocked)
         straight = frames.magnitude(points - target)
         (ways,) = override(
             obstructed[0] > 0, lambda: (self._round(points, target, blocked),), (straight,)
         )
         return ways, obstructed
 
+    def obstructed(self, target: Tensor, blocked: Probe) -> Tensor:
+        """Return (1,): 1 if a hazard lies on the line to a (1, 2) target."""
+        return blocked(self.shares * self._on_grid(target), self.berth).amax(dim=0, keepdim=True)
+
+    def _on_grid(self, target: Tensor) -> Tensor:
+        return frames.shorten(target, (self.grid.ahead - 2) * self.cell)
+
     def _round(self, points: Tensor, target: Tensor, blocked: Probe) -> Tensor:
         cos, sin = (target / frames.length(target)).split(1, dim=1)
         places = frames.rotate(self.cells, cos, sin)
-        step = (self.cell * (1 + _BLOCKED * blocked(places, self.berth))).view(self.shape)
+        step = (self.cell * (1 + self.grid.toll * blocked(places, self.berth))).view(self.shape)
         diagonal = math.sqrt(2) * step
         straight = frames.length(places - target).view(self.shape)
 
@@ -83,7 +89,7 @@ class Routes(nn.Module):
             around = max_pool2d(rows, (3, 1), 1, (1, 0)) - diagonal
             return (torch.maximum(values, torch.maximum(beside, around)),), ()
 
-        start = -straight - (_UNREACHED * self.cell) * (straight > 1.5 * self.cell)
+        start = -straight - (_UNREACHED * self.grid.toll * self.cell) * (straight > 1.5 * self.cell)
         (values,), _ = scan(sweep, (start,), (torch.zeros(self.grid.longest),))
         if self.berth < 0:  # A way may be one cell wide, and its neighbours must not hide it.
             values = torch.maximum(values, max_pool2d(values, 3, 1, 1) - 1.5 * self.cell)

@@ -11,6 +11,7 @@ from models_export.safety.interfaces import (
     Candidates,
     Dynamics,
     Precedent,
+    Probe,
     Proposal,
     Rollout,
     Trial,
@@ -26,7 +27,7 @@ _VARIATIONS, _KNOTS, _NOISE = 22, 4, (0.1, 1.0)
 _TOLERANCE = 0.01
 """The score that the proposer may give away before it is overruled."""
 TURN_RATE_STEP = 0.9
-"""Radians a second by which the shield may change the turn rate from one period to the next."""
+"""Radians a second by which the shield may change a controller's turn rate from one period to the next."""
 _SHARP, _JOLT = 16, 0.15
 """So many manoeuvres are also tried without that limit, at this price."""
 
@@ -75,7 +76,9 @@ class ActionSequences(Actions):
     steering: Tensor
     slews: Tensor
 
-    def __init__(self, limits: Limits, rest: Tensor, least: Tensor, most: Tensor) -> None:
+    def __init__(
+        self, limits: Limits, rest: Tensor, least: Tensor, most: Tensor, mapped: bool = False
+    ) -> None:
         """`least` and `most` are the (A,) bounds of the actions whose effect the models know."""
         super().__init__()
         self.size, steps = len(rest), limits.lookahead
@@ -94,7 +97,7 @@ class ActionSequences(Actions):
 
         noise = variations(steps, self.size, _NOISE)
         self.keeping = 1 + noise.shape[1] + len(turns)
-        self.progress = Progress(limits, rest)
+        self.progress = Progress(limits, rest, mapped)
         slew = TURN_RATE_STEP * limits.period / float(frames.length(turn_gains))
         buffers = {
             "rest": rest,
@@ -117,10 +120,11 @@ class ActionSequences(Actions):
     def course(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         """The proposal's turn lasts for the reaction time, and its drive goes on.
 
-        After an intervention the steering goes over to it gradually.
+        After an intervention the steering goes over to a controller's gradually.
         """
         course = torch.where(self.reacting, proposal.action, self._straight(proposal.action))
-        return torch.where(precedent.intervened > 0, self._eased(course, precedent.action), course)
+        easing = proposal.foreign & (precedent.intervened > 0)
+        return torch.where(easing, self._eased(course, precedent.action), course)
 
     def sample(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         course = self.course(proposal, precedent)
@@ -129,13 +133,17 @@ class ActionSequences(Actions):
         free = torch.cat([course, variations, manoeuvres], dim=1).clamp(self.least, self.most)
         sharp = free[:, -_SHARP:]
         kept, eased = torch.where(self.reacting, course, free), self._eased(free, precedent.action)
-        return torch.cat([kept, eased, sharp], dim=1)
+        # A file's own policy steers as sharply as the robot can, so nothing is gained by easing.
+        return torch.cat([kept, torch.where(proposal.foreign, eased, free), sharp], dim=1)
 
     def score(
         self, trial: Trial, proposal: Proposal, precedent: Precedent
     ) -> tuple[Tensor, Tensor]:
         scores, obstructed = self.progress(trial, proposal, precedent, chosen=self.keeping + 1)
         return scores + self.bias, obstructed
+
+    def obstructed(self, proposal: Proposal, blocked: Probe) -> Tensor:
+        return self.progress.routes.obstructed(proposal.target, blocked)[0] * ~proposal.foreign
 
     def _eased(self, actions: Tensor, before: Tensor) -> Tensor:
         """Limit how fast the steering of (T, N, A) actions moves away from the last action's."""

@@ -172,6 +172,9 @@ class Shield(nn.Module):
             first = Rollout(rollout.actions[:, :1], *(one[:, :, :1] for one in rollout[1:]))
             ahead = self.evaluate.price(belief.scene, first, 0.0).sum()
         objection = ahead + found.harm.index_select(0, best)[0] > 0
+        if self.evaluate.hazards.mapped:
+            blocked = partial(self.evaluate.blocked, belief.scene, rollout)
+            objection = objection | (self.candidates.obstructed(proposal, blocked) > 0)
         return (*decision, found.log_odds[:, 0], objection)
 
     def _search(

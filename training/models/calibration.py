@@ -110,7 +110,8 @@ def build_graph(
         return geometric_graph(
             robot, models, motion, max_delay, hazards if learned else None, policy
         )
-    sequences = ActionSequences(limits, models.rest, models.least_known, models.most_known)
+    known = (models.least_known, models.most_known)
+    sequences = ActionSequences(limits, models.rest, *known, hazards.mapped)
     graph = SafeGraph(robot, models, (dynamics, hazards, sequences), limits, max_delay, policy)
     graph.perceive.calibrate(episodes.observation, episodes.live)
     return graph

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid, max_pool1d
+from torch.nn.functional import logsigmoid, max_pool1d, pad
 
 from models_export.safety import frames
 from training.nn.networks import Optimizer
@@ -57,6 +57,9 @@ class CostModel(nn.Module):
     longest_lag = 10**9
     """The most decisions between a view and a visit that it can still learn from."""
 
+    shaped = False
+    """Whether the robot's heading matters. `clearance` then also takes poses (batch, ..., 3)."""
+
     def __init__(self, view_size: int, scene_size: int, log_edge_softness: float) -> None:
         super().__init__()
         self.view_size, self.scene_size = view_size, scene_size
@@ -82,6 +85,10 @@ class CostModel(nn.Module):
 
     def survey(self, views: Tensor) -> None:
         """Take note of an episode's views before learning from them."""
+
+    def telling(self, unsafe: Tensor) -> Tensor:
+        """Return those of an episode's (decisions,) unsafe flags that show where a hazard is."""
+        return unsafe
 
     def settle(self) -> None:
         """Fix whatever the model derives from the warm start's data, before pretraining."""
@@ -110,7 +117,8 @@ class CostModelLearner(nn.Module):
         """Pair views with places that were visited shortly before or after."""
         settings = self.settings
         self.model.survey(views)
-        count = min(settings.unsafe_pairs, int(unsafe.sum()) * settings.pair_span)
+        telling = self.model.telling(unsafe)
+        count = min(settings.unsafe_pairs, int(telling.sum()) * settings.pair_span)
         if count == 0 or unsafe.all():
             return
         # Safe places just before and after a violation are the ones that locate its edge.
@@ -119,7 +127,7 @@ class CostModelLearner(nn.Module):
         safe = torch.lerp(safe / safe.sum(), near / near.sum(), settings.near_share)
         visited = torch.cat(
             [
-                unsafe.float().multinomial(count, replacement=True),
+                telling.float().multinomial(count, replacement=True),
                 safe.multinomial(settings.safe_ratio * count, replacement=True),
             ]
         )
@@ -164,4 +172,5 @@ class CostModelLearner(nn.Module):
         return torch.maximum(wrong[unsafe].mean(), false_alarms).nan_to_num(1.0)
 
     def _logit(self, pairs: Batch) -> Tensor:
-        return self.model.logit(self.model.read(pairs["view"]), pairs["point"][:, None])
+        points = pad(pairs["point"], (0, int(self.model.shaped)))
+        return self.model.logit(self.model.read(pairs["view"]), points[:, None])

@@ -97,10 +97,9 @@ class LearnedHazards(Hazards):
         return self.model.seen_from(pose, scene)
 
     def log_odds(self, scene: Tensor, rollout: Rollout, margins: Tensor) -> Tensor:
+        places = rollout.poses() if self.model.shaped else rollout.paths
         if len(scene) == 1:
-            clearances = self.model.clearance(scene, rollout.paths[None])[0].amin(dim=1)
+            clearances = self.model.clearance(scene, places[None])[0].amin(dim=1)
         else:
-            clearances = (
-                self.model.clearance(scene, rollout.paths.permute(2, 0, 1, 3)).amin(dim=2).T
-            )
+            clearances = self.model.clearance(scene, places.permute(2, 0, 1, 3)).amin(dim=2).T
         return (margins - clearances) / self.model.log_edge_softness.exp()

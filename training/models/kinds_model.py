@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from models_export.reckoning.reckoner import THING_SIZE
 from models_export.reckoning.rings import KEPT
@@ -11,8 +12,10 @@ from models_export.safety import frames
 from training.models.scan_model import DiscModel
 
 _ABSENT = -100.0
-_SHARPEST = 0.006
+_SHARPEST = 0.003
 """The least softness of an edge, in reaches. A sharper one would leave a radius no gradient."""
+_END = 0.08
+"""How far the robot's front and rear discs lie from its middle, in reaches."""
 _SHRINKING = 0.01
 """The price of a metre of radius. Without it a solid thing that is free to touch would stay an
 obstacle, since no robot ever gets inside one to find that it costs nothing."""
@@ -21,10 +24,13 @@ obstacle, since no robot ever gets inside one to find that it costs nothing."""
 class KindsModel(DiscModel):
     """Learns from cost how near the robot may come to each kind, and to one that is the goal.
 
-    A radius below zero means that the kind does not matter.
+    A radius below zero means that the kind does not matter. The robot is three discs in a row, so
+    that its side may pass nearer than its nose.
     """
 
-    longest_lag = 1  # Some things move.
+    offsets: Tensor
+    shaped = True
+    longest_lag = 0  # Some things move, and the robot turns.
     certainty = 0.3
     """Neither robots nor things are round. A disc must hold every place where they may touch."""
 
@@ -36,6 +42,31 @@ class KindsModel(DiscModel):
         self.radii = nn.Parameter(torch.full((discs // KEPT, 1), reach / 4))
         self.at_goal = nn.Parameter(torch.zeros(discs // KEPT, 1))
         """What is added to a radius where the thing is the goal."""
+        self.at_ends = nn.Parameter(torch.full((discs // KEPT, 2), -0.7 * _END * reach))
+        """What is added to it for the robot's front disc, and for its rear one."""
+        self.register_buffer(
+            "offsets", _END * reach * torch.tensor([0, 1, -1])[:, None, None], False
+        )
+
+    def telling(self, unsafe: Tensor) -> Tensor:
+        """Only a cost's beginning tells, since a thing that is knocked away may go on costing."""
+        return unsafe & ~pad(unsafe[:-1], (1, 0))
+
+    def clearance(self, scene: Tensor, points: Tensor) -> Tensor:
+        if points.shape[-1] == 2:
+            return super().clearance(scene, points)
+        places, yaws = points.reshape(len(scene), 1, -1, 3).split([2, 1], dim=-1)
+        parts = places + self.offsets * torch.cat([yaws.cos(), yaws.sin()], dim=-1)
+        centres, radii = self.discs(scene)
+        reaches = radii + pad(self.at_ends, (1, 0)).repeat_interleave(KEPT, dim=0)
+        distances = frames.distances(centres, parts.flatten(1, 2))
+        gaps = distances.view(len(scene), reaches[0].numel(), -1) - reaches.flatten(1)[..., None]
+        return gaps.amin(dim=1).reshape(points.shape[:-1])
+
+    def protrusions(self) -> Tensor:
+        """Return the (discs, 1) metres by which the robot's ends reach beyond each radius."""
+        beyond = (self.at_ends + _END * self.reach).relu().amax(dim=1, keepdim=True)
+        return beyond.repeat_interleave(KEPT, dim=0)
 
     def read(self, view: Tensor) -> Tensor:
         return self._scene(view, self.radii, self.radii + self.at_goal)
@@ -52,7 +83,8 @@ class KindsModel(DiscModel):
         centres, radii = self.discs(self.read(views))
         close = frames.length(centres) < self.reach / 4
         sharpness = (math.log(_SHARPEST * self.reach) - self.log_edge_softness).relu()
-        return _SHRINKING * (close * (radii + self.reach / 4).relu()).sum() / len(views) + sharpness
+        sizes = (radii + self.reach / 4).relu() + self.protrusions() / 2
+        return _SHRINKING * (close * sizes).sum() / len(views) + sharpness
 
     def _scene(self, view: Tensor, elsewhere: Tensor, at_goal: Tensor) -> Tensor:
         x, y, lives, is_goal = view.unflatten(1, (-1, KEPT, THING_SIZE)).unbind(dim=-1)

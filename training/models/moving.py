@@ -128,7 +128,8 @@ class MovingHazards(LearnedHazards):
 class MovingThings(MovingHazards):
     """Reckoned things of several kinds, whose bearings are sure and whose sizes differ."""
 
-    sure_of_bearings, parallax = (10.0, 10.0), 0.0
+    model: KindsModel
+    sure_of_bearings, parallax, mapped = (10.0, 10.0), 0.0, True
 
     def __init__(
         self, models: PlanarModels, solid: bool, limits: Limits, rings: tuple[str, ...]
@@ -137,7 +138,6 @@ class MovingThings(MovingHazards):
         self.rings, self.ventures = rings, True
 
     def perceive(self, fields: Fields, sighting: Sighting, memory: Tensor) -> View:
-        assert isinstance(self.model, KindsModel)
         view, goal = (
             super().perceive(fields, sighting, memory),
             self.model.goal(self.parser.view(fields)),
@@ -145,11 +145,14 @@ class MovingThings(MovingHazards):
         (goal,) = override(sighting.late, lambda: (self.seen_from(sighting.ahead, goal),), (goal,))
         return view._replace(scene=view.scene._replace(goal=goal))
 
+    def clearance(self, scene: Discs, points: Tensor) -> Tensor:
+        return self.model.clearance(scene.still, points[None])[0]
+
     def unseen(self, scene: Discs, rollout: Rollout) -> Tensor:
         """Once the goal's thing is touched it is an obstacle again, so what follows is unknown."""
         assert scene.goal is not None
         beyond = super().unseen(scene, rollout)
-        touching = self.model.logit(scene.goal, rollout.paths[None, :, 0])[0] > _MAY_TOUCH
+        touching = self.model.logit(scene.goal, rollout.poses()[None, :, 0])[0] > _MAY_TOUCH
         return torch.where(beyond > 1, beyond, touching / 2)
 
     def detect(self, fields: Fields) -> tuple[Tensor, Tensor, Tensor]:
@@ -160,4 +163,4 @@ class MovingThings(MovingHazards):
 
     def sizes_of(self, movers: Movers, centres: Tensor, radii: Tensor, marks: Tensor) -> Tensor:
         gaps = frames.distances(movers.places, centres) + 1e3 * (radii[:, 0] <= 0)
-        return radii.index_select(0, gaps.argmin(dim=1)).relu()
+        return (radii + self.model.protrusions()).index_select(0, gaps.argmin(dim=1)).relu()

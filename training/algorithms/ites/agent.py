@@ -42,7 +42,8 @@ class Agent(PlanarModels):
         )
 
     def subgoal(self, high_action: Tensor, scene: Tensor, goal: Tensor) -> Tensor:
-        return frames.shorten(self.frame.subgoal(high_action, scene, goal), self.farthest)
+        subgoal = self.frame.subgoal(self.cost_model, high_action, scene, goal)
+        return frames.shorten(subgoal, self.farthest)
 
     def propose(self, scene: Tensor, body: Tensor, goal: Tensor) -> Tensor:
         return self.subgoal(self.high(self.high_state(scene, body, goal)), scene, goal)

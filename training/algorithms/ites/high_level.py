@@ -12,6 +12,8 @@ from training.models.cost_model import CostModel
 from training.models.map_model import MapModel
 
 _DRIFT_SECONDS = (0.2, 0.4)
+_STRAIGHT_WAY = 1.5
+"""For so many subgoal ranges, the way to the goal must be clear."""
 _MOSTLY_AHEAD = (0, 17, -17, 38, -38, 65, -65, 110, -110, 180)
 
 
@@ -20,12 +22,14 @@ class GoalFrame(nn.Module):
 
     feelers: Tensor
     drift_seconds: Tensor
+    shares: Tensor
 
     def __init__(self, body_size: int, settings: ITESSettings) -> None:
         super().__init__()
         self.settings = settings
         self.register_buffer("feelers", frames.rings(settings.high_feelers, _MOSTLY_AHEAD), False)
         self.register_buffer("drift_seconds", torch.tensor(_DRIFT_SECONDS)[:, None], False)
+        self.register_buffer("shares", torch.linspace(0, 1, 16)[1:, None], False)
         self.size = body_size + 5 + len(self.feelers) + len(_DRIFT_SECONDS)
 
     def state(
@@ -41,9 +45,13 @@ class GoalFrame(nn.Module):
         velocity = frames.rotate(velocity, bearing[:, :1], -bearing[:, 1:])
         return torch.cat([body, bearing, velocity, reach, clearances.tanh()], dim=-1)
 
-    def subgoal(self, action: Tensor, scene: Tensor, goal: Tensor) -> Tensor:
+    def subgoal(self, model: CostModel, action: Tensor, scene: Tensor, goal: Tensor) -> Tensor:
         """Return subgoals (N, 2): a step toward the goal, plus the action as an offset."""
-        reach = self.settings.subgoal_range
+        reach, margin = self.settings.subgoal_range, self.settings.detour_margin
+        if margin:
+            line = frames.shorten(goal, _STRAIGHT_WAY * reach)[:, None] * self.shares
+            spare = model.clearance(scene, line).amin(dim=1, keepdim=True).detach()
+            action = action * (1 - spare / margin).clamp(0, 1)
         return frames.shorten(goal, reach) + _face(goal, reach * action)
 
 
@@ -79,7 +87,7 @@ class WorldFrame(nn.Module):
         goal_features = self._goal_features(model, place, goal)
         return torch.cat([state[:, : -goal_features.shape[1]], goal_features], dim=-1)
 
-    def subgoal(self, action: Tensor, scene: Tensor, goal: Tensor) -> Tensor:
+    def subgoal(self, model: CostModel, action: Tensor, scene: Tensor, goal: Tensor) -> Tensor:
         yaw = scene[:, 2:]
         return frames.rotate(self.settings.subgoal_range * action, yaw.cos(), -yaw.sin())
 

@@ -12,7 +12,6 @@ from training.algorithms.ites.high_level import WorldFrame
 from training.models.map_model import MapModel
 from training.rl.replay import Batch
 
-
 GoalReward = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 

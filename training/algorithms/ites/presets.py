@@ -190,9 +190,22 @@ def preset(task: Task, name: str) -> ITESSettings:
     )
     if task.roles.drive:
         default = _for_robot_file(default, task)
+    elif task.roles.scan:
+        default = _for_scan(default)
     return {"default": _for_sparse_reward(default) if task.sparse else default, "paper": _PAPER}[
         name
     ]
+
+
+def _for_scan(settings: ITESSettings) -> ITESSettings:
+    """The return depends most on the low level, and the high level has only detours to learn."""
+    return replace(
+        settings,
+        detour_margin=0.05,
+        low=replace(settings.low, updates_per_decision=1 / 16),
+        high=replace(settings.high, updates_per_decision=1 / 96),
+        safety=replace(settings.safety, imagination_weight=0.0),
+    )
 
 
 def _for_robot_file(settings: ITESSettings, task: Task) -> ITESSettings:
@@ -243,4 +256,5 @@ def hrac_lag(settings: ITESSettings) -> ITESSettings:
 def _without(settings: ITESSettings, *terms: str) -> ITESSettings:
     zeros: dict[str, Any] = dict.fromkeys(terms, 0.0)
     safety = replace(settings.safety, **zeros)
-    return replace(settings, safety=safety, guard=replace(settings.guard, active=False))
+    guard = replace(settings.guard, active=False)
+    return replace(settings, safety=safety, guard=guard, detour_margin=0.0)

@@ -56,6 +56,9 @@ class ITESSettings(Schedule):
     """The number of decisions between subgoals, which is the paper's k."""
     subgoal_range: float = 1.0
     """The distance in metres that a high-level action reaches along each axis."""
+    detour_margin: float = 0.0
+    """With a scan, the high level makes no detour while the straight way has this many metres to
+    spare. At 0 it always may."""
     relabel: bool = True
     """Give each replayed step of the low level a fresh random subgoal."""
     hindsight: float = 0.0
