@@ -14,6 +14,7 @@ EPISODES = {
     "ant-maze-w": 40,
 }
 SHIPPED = ("point-goal", "car-goal", "ant-maze-c", "ant-maze-w")
+SENSORS = ("point-goal", "car-goal", "point-goal-2", "point-button")
 VARIANTS = ("hrac", "hrac-lag", "hrac-safe-subgoals", "hrac-safe-controller", "td3-lag")
 # For the variants of HRAC. Their shield is off, so a longer look would only slow their episodes.
 SHORT_LOOK = "--shield.lookahead-seconds 0.3 --shield.horizon-seconds 0.3"
@@ -32,11 +33,24 @@ def job(task: str, algorithm: str, seed: int) -> Job:
     return Job("ites", task, algorithm, seed, tuple(drives), real, ships=ships, export_options=look)
 
 
+def from_sensors(task: str, seed: int) -> Job:
+    drives = (Drive("on", 50), Drive("off", 50), Drive("on", 50, steering=True))
+    return job(task, "ites", seed)._replace(observe="sensors", drives=drives, ships=seed == 0)
+
+
+def in_five_minutes(seed: int) -> Job:
+    options = ("--total-steps", "896000", "--minutes", "5", "--evaluations", "0")
+    whole = from_sensors("point-goal", seed)
+    return whole._replace(drives=whole.drives[:2], ships=False, options=options, tag="-brief")
+
+
 JOBS = [
+    *(from_sensors(task, seed) for task in SENSORS for seed in SEEDS),
+    from_sensors("car-button", 0),
+    *map(in_five_minutes, SEEDS),
     *(job(task, "ites", seed) for task in EPISODES for seed in SEEDS),
     *(job("point-goal", name, seed) for name in (*VARIANTS, "sac-lag") for seed in SEEDS),
     *(job("ant-maze-c", name, 0) for name in VARIANTS),
-    job("point-button", "ites", 0)._replace(observe="sensors"),
 ]
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
@@ -38,9 +39,13 @@ class Drive(NamedTuple):
     shield: str
     episodes: int
     delay: float = 0.0
+    steering: bool = False
+    """Whether steering.py takes the policy's place."""
 
     @property
     def file(self) -> str:
+        if self.steering:
+            return "steering.json"
         return "late.json" if self.delay else f"shield-{self.shield}.json"
 
 
@@ -56,9 +61,12 @@ class Job(NamedTuple):
     """What the policy reads, if not what its algorithm usually does."""
     ships: bool = False
     export_options: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+    """For training, where it is not by default."""
+    tag: str = ""
 
     def __str__(self) -> str:
-        return f"{self.task}/{self.algorithm}{self.suffix}-{self.seed}"
+        return f"{self.task}/{self.algorithm}{self.suffix}{self.tag}-{self.seed}"
 
     @property
     def suffix(self) -> str:
@@ -68,18 +76,29 @@ class Job(NamedTuple):
     def folder(self) -> Path:
         return RESULTS / self.paper / str(self)
 
+    @property
+    def name(self) -> str:
+        return f"{self.algorithm}-{self.task}{self.suffix}"
+
+    @property
+    def run(self) -> Path:
+        return ROOT / "runs" / str(self)
+
+    @property
+    def weights(self) -> Path:
+        """A shield may change without training, so weights are kept. Baselines need no shield."""
+        if self.ships:
+            return ROOT / "policies" / self.name
+        return self.folder if self.algorithm == self.paper else self.run
+
     def missing_drives(self) -> list[Drive]:
         return [drive for drive in self.drives if not (self.folder / drive.file).exists()]
 
 
 def policy(job: Job) -> Path:
     """Exported afresh, so that no row mixes shields. A shipped file is driven as it is."""
-    name, run = f"{job.algorithm}-{job.task}{job.suffix}", ROOT / "runs" / str(job)
-    # A shield may change without training, so weights are kept. Baselines have no use for it.
-    kept = job.folder if job.algorithm == job.paper else run
-    file = run.with_suffix(".onnx")
-    if job.ships:
-        kept, file = ROOT / "policies" / name, ROOT / "runtime/policies" / f"{name}.onnx"
+    run, kept = job.run, job.weights
+    file = ROOT / "runtime/policies" / f"{job.name}.onnx" if job.ships else run.with_suffix(".onnx")
     trained = (kept / "weights.pt").exists() and (job.folder / "progress.csv").exists()
     if not trained:
         options = [
@@ -89,7 +108,7 @@ def policy(job: Job) -> Path:
             run,
             *["--observe", job.observe] * bool(job.observe),
         ]
-        training("run", job.algorithm, "--task", job.task, *options)
+        training("run", job.algorithm, "--task", job.task, *options, *job.options)
         copies = {kept: ("run.json", "weights.pt")} if kept != run else {}
         # The report imagines frames with a pixel policy's weights.
         reported = ("run.json", "progress.csv", *["weights.pt"] * (job.observe == "pixels"))
@@ -103,16 +122,26 @@ def policy(job: Job) -> Path:
     return file
 
 
+def steering(job: Job) -> Path:
+    file = job.run.with_suffix(".steering.onnx")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    script = Path(__file__).with_name("steering.py")
+    subprocess.run([sys.executable, script, job.weights, file], check=True)
+    return file
+
+
 def finish(job: Job) -> None:
     sim, file = [BENCHMARK_BIN / "sim"] if job.benchmark else command("sim"), policy(job)
     for drive in job.missing_drives():
-        with launch(file, "--shield", drive.shield) as server:
+        with launch(steering(job) if drive.steering else file, "--shield", drive.shield) as server:
             options = (
                 f"drive --json --connect {server.endpoint} --task {job.benchmark or job.task} "
                 f"--episodes {drive.episodes} --action-delay {drive.delay}"
             )
             output = subprocess.check_output([*sim, *options.split()], env=os.environ | KEEP_MEMORY)
         result = json.loads(output) | {"hardware": hardware()}
+        if drive.steering:
+            result["controller"] = "steering"
         (job.folder / drive.file).write_text(json.dumps(result) + "\n")
         print(f"{job} {drive.file}: return {result['return']}, cost {result['cost']}", flush=True)
 

@@ -89,6 +89,8 @@ class Orientation(NamedTuple):
     """The ring that shows the goal. All rings must read as Safety-Gymnasium's lidars do."""
     compass: str
     """Starts with a direction that is fixed in the world, along the robot's own x and y axes."""
+    gyro: str
+    """Ends with the turn rate in rad/s, by which a compass that has frozen is noticed."""
 
 
 @dataclass(frozen=True)

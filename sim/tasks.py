@@ -40,7 +40,7 @@ def point_task(name: str, objective: str, scenery: Scenery) -> Task:
         engine="forestall",
         simulator=simulator,
         camera=partial(_with_camera, simulator),
-        orientation=Orientation("goal_lidar", "magnetometer"),
+        orientation=Orientation("goal_lidar", "magnetometer", "gyro"),
     )
 
 

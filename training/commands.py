@@ -58,7 +58,7 @@ class RunCommand:
             raise ForestallError(f"name the algorithm first: one of {', '.join(ALGORITHMS)}")
         preset: Preset = known.preset if known.preset in get_args(Preset) else "default"
         task = find_task(known.task or POINT_GOAL.name)
-        settings = find_algorithm(name).settings(task, preset, pixels=known.observe == "pixels")
+        settings = find_algorithm(name).settings(task, preset, known.observe)
         default = cls(tyro.MISSING, tyro.MISSING, tyro.MISSING, settings)
         return tyro.cli(cls, args=arguments, default=default, prog="training run")
 

@@ -11,10 +11,17 @@ from models_export.onnx.control_flow import Tensors
 from models_export.reckoning.reckoner import Reckoner
 from models_export.safety import frames
 from models_export.safety.graph import SafeGraph
+from models_export.safety.interfaces import Fields
+from models_export.safety.settings import MAX_AGE
 from runtime.metadata import Metadata
-from runtime.signature import OBSERVATION, Outputs
+from runtime.signature import OBSERVATION, Cause, Outputs
 
-_SUBGOAL, _PATH, _STATE = map(Outputs._fields.index, ("subgoal", "path", "next_state"))
+_SUBGOAL, _PATH, _STATE, _CAUSE = map(
+    Outputs._fields.index, ("subgoal", "path", "next_state", "cause")
+)
+_FROZEN_TURN, _FROZEN_SECONDS = 0.1, 0.25
+"""A reading has frozen if it keeps its very value for so many radians of turn, and for so long."""
+_FROZEN = int(Cause.FROZEN)
 
 
 class ReckoningGraph(nn.Module):
@@ -24,15 +31,15 @@ class ReckoningGraph(nn.Module):
         """`robot` has the reckoner's sensors, and `inner` the reckoned fields after those."""
         super().__init__()
         self.robot, self.reckoner, self.inner = robot, reckoner, inner
-        self.sizes = [1, 1, sum(reckoner.sizes), sum(inner.sizes)]
-        """Of the state: the last readings' sum and age, and the two memories."""
+        self.sizes = [1, 1, 6, sum(reckoner.sizes), sum(inner.sizes)]
+        """Of the state: the last readings' sum and age, the watch's memory, and the two others."""
 
     def metadata(self) -> Metadata:
         return replace(self.inner.metadata(), robot=self.robot, state_size=sum(self.sizes))
 
     def forward(self, feed: Mapping[str, Tensor]) -> Tensors:
         reckoner, names = self.reckoner, list(self.robot.observation)
-        last_sum, last_age, memory, state = feed["state"].split(self.sizes)
+        last_sum, last_age, watch, memory, state = feed["state"].split(self.sizes)
         fields = {name: feed[OBSERVATION + name][None] for name in names}
         ages = dict(zip(names, feed["ages"].split(1), strict=True))
         age = torch.maximum(ages[reckoner.speed], ages[reckoner.compass])
@@ -50,12 +57,30 @@ class ReckoningGraph(nn.Module):
             OBSERVATION + name: rows[0].to(getattr(torch, specs[name].dtype))
             for name, rows in reckoned.items()
         }
-        inner["ages"] = torch.cat([feed["ages"], age, torch.zeros(2)])
+        # With an overdue goal the layer brakes, and calls nothing safe.
+        frozen, watch = self._watch(fields, seconds, watch)
+        inner["ages"] = torch.cat([feed["ages"], age, (2 * MAX_AGE) * frozen[None], torch.zeros(1)])
         inner |= {"state": state, "proposed_subgoal": subgoal.double()}
         outputs = list(self.inner({**feed, **inner}))
         places = torch.cat([outputs[_SUBGOAL][None], outputs[_PATH]])
         places = frames.to_local(pose, places.float()).double()
         outputs[_SUBGOAL], outputs[_PATH] = places[0], places[1:]
-        own = torch.cat([torch.where(again, waited, age), memory[0]]).double()
-        outputs[_STATE] = torch.cat([total, own, outputs[_STATE]])
+        outputs[_CAUSE] = torch.where(frozen, _FROZEN, outputs[_CAUSE])
+        own = (total, torch.where(again, waited, age).double(), watch, memory[0].double())
+        outputs[_STATE] = torch.cat([*own, outputs[_STATE]])
         return tuple(outputs)
+
+    def _watch(self, fields: Fields, seconds: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Return whether the compass or the speed has frozen, and the next memory.
+
+        A turn changes both, unless the speed is zero.
+        """
+        reckoner, (before, turned, lasted) = self.reckoner, memory.split(2)
+        north, speed = (fields[name][0, :2].double() for name in (reckoner.compass, reckoner.speed))
+        now = torch.stack([north, speed]) @ torch.tensor([[1.0], [3.0]], dtype=torch.float64)
+        due = torch.cat([torch.ones(1, dtype=torch.bool), now[1] != 0])
+        same, turn = (now[:, 0] == before) & due, seconds * fields[reckoner.gyro][0, -1].float()
+        turned, lasted = same * (turned + turn), same * (lasted + seconds)
+        # A gyro's noise averages out, and a fault stands until the reading changes.
+        frozen = (turned.abs() > _FROZEN_TURN) & (lasted > _FROZEN_SECONDS)
+        return frozen.any(), torch.cat([now[:, 0], turned + frozen * turned.sign(), lasted])

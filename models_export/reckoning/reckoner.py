@@ -22,13 +22,14 @@ _AT_GOAL = (0.002, 0.02)
 class Reckoner(nn.Module):
     """Dead reckoning from the speed and a compass, for N robots. A memory of zeros is a start."""
 
-    def __init__(self, robot: RobotSpec, goal_ring: str, compass: str) -> None:
+    def __init__(self, robot: RobotSpec, goal_ring: str, compass: str, gyro: str) -> None:
         super().__init__()
         roles = robot.roles
         assert roles and roles.scan
         self.speed, self.compass, self.goal_ring = roles.speed, compass, goal_ring
+        self.gyro = gyro
         self.kinds = tuple(name for name in (roles.scan.field, *roles.rings) if name != goal_ring)
-        self.sensors = (*roles.body, compass, goal_ring, *self.kinds)
+        self.sensors = tuple(dict.fromkeys((*roles.body, gyro, compass, goal_ring, *self.kinds)))
         """All the fields that a policy reads with it."""
         self.sight = roles.scan.max_range
         self.rings = Rings(roles.scan, robot.observation[goal_ring].shape[0])

@@ -27,7 +27,7 @@ _VARIATIONS, _KNOTS, _NOISE = 22, 4, (0.1, 1.0)
 _TOLERANCE = 0.01
 """The score that the proposer may give away before it is overruled."""
 TURN_RATE_STEP = 0.9
-"""Radians a second by which the shield may change a controller's turn rate from one period to the next."""
+"""Radians a second by which the shield may change a controller's turn rate in one period."""
 _SHARP, _JOLT = 16, 0.15
 """So many manoeuvres are also tried without that limit, at this price."""
 

@@ -3,6 +3,7 @@
 Their velocities are over the ground, along the robot's axes.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 from models_export.onnx.control_flow import Tensors, override, ranking
 from models_export.safety import frames
+from models_export.safety.hazards import Sighting
 
 _COLUMNS = (2, 2, 1, 1, 1)
 """A track's place, velocity and radius, and the seconds since it was first seen and last seen."""
@@ -59,6 +61,11 @@ class Movers(NamedTuple):
         places = frames.to_local(pose, self.places + seconds * self.velocities)
         velocities = self.velocities @ frames.rotation(pose[0, 2:]).T
         return self._replace(places=places, velocities=velocities)
+
+    def at_action(self, sighting: Sighting) -> "Movers":
+        """Return them as they will be when the next action begins."""
+        later = partial(self.seen_from, sighting.ahead, sighting.age)
+        return Movers(*override(sighting.late, later, self))
 
     def at(self, times: Tensor) -> Tensor:
         """Return their (T, D, 2) places at (T, 1, 1) times."""

@@ -1,7 +1,6 @@
-"""ITES from the standard sensors: the committed weights, exported and served on Button."""
+"""ITES from the standard sensors: the shipped file for Button, served."""
 
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,22 +11,21 @@ from sim.evaluation.drive import connect, drive, play
 from sim.plant import Plant
 from sim.tasks import POINT_BUTTON
 
-RUN = Path(__file__).parents[2] / "benchmarks/results/ites/point-button/ites-sensors-0"
 FAULTS = {"dark_scan", "frozen_sensor", "stale_sensor"}
 
 
 @pytest.fixture(scope="module")
-def served(run, tmp_path_factory):
-    made = run("training", "export", RUN, "-o", file := tmp_path_factory.mktemp("a") / "a.onnx")
-    assert made.returncode == 0, made.stderr
+def served():
     plant = Plant(POINT_BUTTON)
-    with launch(file) as server, connect(Remote(server.endpoint), plant) as client:
+    with (
+        launch("ites-point-button-sensors") as server,
+        connect(Remote(server.endpoint), plant) as client,
+    ):
         yield client, plant
 
 
 def test_it_presses_buttons_with_no_pose_and_no_false_alarm(served):
     client, plant = served
-    assert client.server.policy == "ites-point-button-sensors"
     assert not {"pose", "goal"} & {*client.spec.observation}
     episodes = [drive(client, plant, seed).moments for seed in range(3)]
     assert np.mean([moments[-1].total_reward for moments in episodes]) > 15
@@ -56,3 +54,16 @@ def test_a_fault_in_any_ring_is_noticed(served, ring, fault):
             step = client.act(plant.observe() | {ring: broken})
         plant.hold(step.action)
     assert (step.verdict, step.reason) == ("unknown", fault)
+
+
+@pytest.mark.parametrize(
+    ("field", "gain"), [("magnetometer", 1), ("magnetometer", 0), ("velocimeter", 1)]
+)
+def test_a_frozen_compass_or_speed_is_noticed_until_it_thaws(served, field, gain):
+    client, plant = served
+    *_, last = islice(play(client, plant, seed=0), 20)
+    for _ in range(12):
+        step = client.filter(plant.observe() | {field: gain * last.observation[field]}, [0, 1])
+        plant.hold([0.0, 1.0])
+    assert (step.verdict, step.reason) == ("unknown", "frozen_sensor")
+    assert client.act(plant.observe()).reason != "frozen_sensor"

@@ -130,7 +130,7 @@ def test_a_resumed_run_goes_on_as_an_unbroken_one():
 @pytest.mark.parametrize("pixels", [False, True])
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_every_preset_is_valid_and_decodes_what_it_reads(preset, pixels):
-    settings = ALGORITHMS["cerl"].settings(POINT_GOAL, preset, pixels)
+    settings = ALGORITHMS["cerl"].settings(POINT_GOAL, preset, "pixels" * pixels)
     check_numbers(settings)
     task = settings.adapt(POINT_GOAL)
     assert not {"pose", "goal"} & set(settings.inputs(task))

@@ -1,4 +1,4 @@
-"""Each extra loss, through the learner's real update, with the critic made indifferent."""
+"""Each extra loss, through the learner's real update. Most make the critic indifferent."""
 
 from dataclasses import replace
 
@@ -9,7 +9,9 @@ from models_export.safety import frames
 from sim.navigation.objectives import Goal
 from sim.tasks import POINT_GOAL
 from training.algorithms.ites.learner import ITESLearner
+from training.algorithms.ites.losses import imagination_loss
 from training.algorithms.ites.settings import ITESSettings
+from training.rl.vec_env import TorchVecEnv
 
 DEFAULT = ITESSettings()
 BODY = torch.tensor([[0.9, 0, 0, 0, 0, 0]])
@@ -99,3 +101,28 @@ def test_the_imagination_loss_keeps_the_real_robot_out_of_a_hazard(trained, rang
     assert (cost == 0) == (weight > 0)
     after = [*agent.world_model.parameters(), *agent.cost_model.parameters()]
     assert all(map(torch.equal, models, after))
+
+
+def test_a_heavy_imagination_loss_wins_against_a_critic_that_learns(trained, ranges_to):
+    def danger_after_updates(weight):
+        torch.manual_seed(0)
+        agent = trained(safety=replace(DEFAULT.safety, imagination_weight=weight))
+        learner, envs = ITESLearner(POINT_GOAL, agent), TorchVecEnv(POINT_GOAL, 32)
+        collector = learner.collector(envs.reset(range(32)), random=False)
+        for _ in range(100):
+            collector.record(envs.step(collector.act()))
+        steps = learner.steps.everything()
+        with torch.no_grad():  # Each step is replayed with a hazard on the way to its subgoal.
+            steps["subgoal"][:] = torch.tensor([1.0, 0])
+            steps["scene"][:] = agent.cost_model.read(ranges_to(torch.tensor([[[0.5, 0.02]]])))
+            steps["clearances"][:] = agent.clearances(steps["scene"], 0 * steps["motion"])
+            steps["next_clearances"][:] = agent.clearances(steps["scene"], steps["motion"])
+        learner.low.optimizer.scale_lr(0.0)
+        for update in range(450):
+            if update == 300:  # By now the critic pulls toward the subgoal.
+                learner.low.optimizer.scale_lr(1.0)
+            learner.update_low()
+        with torch.no_grad():
+            return imagination_loss(agent, 10, steps["scene"], steps["body"], steps["subgoal"])
+
+    assert danger_after_updates(3.0) < 0.5 * danger_after_updates(0.0)

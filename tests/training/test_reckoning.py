@@ -87,9 +87,43 @@ def test_each_kinds_size_is_learned_from_cost_and_a_free_one_has_none():
         view=views.flatten(1), point=torch.zeros(8000, 2), unsafe=unsafe[:, None].float()
     )
     learner.pretrain()
-    first, second, free = model.radii[:, 0].tolist()
-    assert [first, second] == pytest.approx([0.3, 0.22], abs=0.015)
-    assert max(free, second + model.at_goal[1].item()) < 0
+    ahead = -model.clearance(model.read(one_each(3, [0.0, 0.0])), torch.zeros(3, 1, 3))[:, 0]
+    assert ahead[2] < 0 and model.radii[1] + model.at_goal[1] < 0
+    poses = torch.tensor([[[-0.3, 0, 0]], [[-0.22, 0, 0]]])
+    gaps = model.clearance(model.read(one_each(3, [0.0, 0.0])[:2]), poses)
+    assert gaps.flatten().tolist() == pytest.approx([0, 0], abs=0.015)
+
+
+def one_each(kinds, place):
+    """Views, each with a single thing of another kind."""
+    views = torch.zeros(kinds, kinds, KEPT, THING_SIZE)
+    views[range(kinds), range(kinds), 0] = torch.tensor([*place, 1, 0])
+    return views.flatten(1)
+
+
+def test_a_robot_learns_that_its_side_may_pass_nearer_than_its_nose():
+    model = KindsModel(KEPT * THING_SIZE, reach=1.0)
+    learner, views = (
+        CostModelLearner(model, CostModelSettings()),
+        torch.zeros(8000, KEPT, THING_SIZE),
+    )
+    views[:, 0, :2], views[:, 0, 2] = (places := 0.8 * torch.rand(8000, 2) - 0.4), 1
+    unsafe = (places.norm(dim=1) < 0.2) | ((places - torch.tensor([0.1, 0])).norm(dim=1) < 0.18)
+    learner.pairs.add(view=views.flatten(1), point=0 * places, unsafe=unsafe[:, None].float())
+    learner.pretrain()
+    facing_and_beside = torch.tensor([[[0, 0, 0], [0, 0, torch.pi / 2], [0, 0, torch.pi]]])
+    gaps = model.clearance(model.read(one_each(1, [0.3, 0.0])), facing_and_beside)
+    assert gaps[0].tolist() == pytest.approx([0.02, 0.1, 0.1], abs=0.02)
+
+
+def test_only_the_beginning_of_a_cost_tells_where_a_thing_is():
+    learner = CostModelLearner(KindsModel(KEPT * THING_SIZE, reach=1.0), CostModelSettings())
+    times = torch.arange(20.0)
+    views = times[:, None].expand(-1, KEPT * THING_SIZE)
+    learner.add_episode(torch.zeros(20, 3), views, (times >= 5) & (times < 12))
+    pairs = learner.pairs.everything()
+    shown = {(int(t), bool(u)) for t, u in zip(pairs["view"][:, 0], pairs["unsafe"], strict=True)}
+    assert {one for one in shown if 5 <= one[0] < 12} == {(5, True)}
 
 
 def test_a_robot_without_such_lidars_is_refused():

@@ -96,3 +96,24 @@ def test_hindsight_gives_what_the_other_goal_would_have_given():
     # Both the real rewards and the relabelled ones: the Ant moves little within a segment.
     expected = -other["decisions"] * frames.length(other["goal"])
     torch.testing.assert_close(other["reward"], expected, atol=8.0, rtol=0)
+
+
+def test_some_robots_practise_on_visited_places_and_are_paid_for_those():
+    trainer = Trainer(small("ites", ANT_MAZE_C, practice=0.5))
+    trainer.run_round(lambda: True)
+    visited = trainer.learner.adjacency.visited()
+    trainer.run_round(lambda: trainer.steps < 2200)
+    rows = trainer.learner.segments.everything()
+    goals = frames.to_world(rows["pose"], rows["goal"])
+    own = (goals[:, None] - visited).norm(dim=-1).amin(dim=1) < 1e-3
+    assert own.float().mean() == pytest.approx(0.5, abs=0.1)
+    expected = -rows["decisions"] * frames.length(rows["goal"])
+    torch.testing.assert_close(rows["reward"], expected, atol=8.0, rtol=0)
+
+
+@torch.no_grad()
+def test_with_a_detour_margin_only_a_blocked_way_is_left(trained, ranges_to):
+    agent, goal = trained(detour_margin=0.05), torch.tensor([[2.0, 0.0]]).expand(2, -1)
+    scene = agent.cost_model.read(ranges_to(torch.tensor([[[0.7, 0.4]], [[0.7, 0.1]]])))
+    clear, blocked = agent.subgoal(torch.tensor([[0.0, -0.5]]), scene, goal).tolist()
+    assert [*clear, *blocked] == pytest.approx([1, 0, 1, -0.5], abs=1e-3)

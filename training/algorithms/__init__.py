@@ -37,16 +37,19 @@ class Family(NamedTuple):
     servable: Callable[[Task, Any], Servable]
     from_pixels: Callable[[Any], Any] = replace
     """Changes a preset for a camera, if the family can learn from one."""
+    from_sensors: Callable[[Any], Any] = replace
+    """Changes a preset for the standard sensors, if the family usually reads more."""
 
 
 class Algorithm(NamedTuple):
     family: Family
     variant: Callable[[Any], Schedule] = replace
 
-    def settings(self, task: Task, preset: Preset = "default", pixels: bool = False) -> Schedule:
+    def settings(self, task: Task, preset: Preset = "default", observe: str = "") -> Schedule:
         settings = self.family.preset(task, preset)
         settings = replace(settings, environments=min(settings.environments, task.most_copies))
-        return self.variant(self.family.from_pixels(settings) if pixels else settings)
+        forms = {"pixels": self.family.from_pixels, "sensors": self.family.from_sensors}
+        return self.variant(forms.get(observe, replace)(settings))
 
     def learner(self, task: Task, settings: Schedule) -> Learner:
         return self.family.learner(task, self.family.agent(task, settings))
@@ -57,7 +60,13 @@ def _flat_preset(task: Task, preset: Preset) -> flat.FlatSettings:
     return flat.like(peer, peer.low, peer.high, peer.lagrangian)
 
 
-ITES = Family(ites.preset, ites_agent.Agent, ITESLearner, ites_serving.servable)
+ITES = Family(
+    ites.preset,
+    ites_agent.Agent,
+    ITESLearner,
+    ites_serving.servable,
+    from_sensors=ites.from_sensors,
+)
 FLAT = Family(_flat_preset, flat_agent.FlatAgent, flat_learner.FlatLearner, flat_graph.servable)
 CERL = Family(
     cerl.preset, cerl_agent.Agent, cerl_learner.CERLLearner, cerl_serving.servable, cerl.from_pixels

@@ -21,8 +21,9 @@ from training.models.brake import learn_brake
 from training.models.dynamics import EnsembleDynamics
 from training.models.geometry import geometric_graph
 from training.models.hazards import LearnedHazards
-from training.models.moving import MovingHazards, MovingThings
+from training.models.moving import MovingHazards
 from training.models.planar import PlanarModels
+from training.models.things import ThingHazards
 from training.rl.episodes import Episodes
 
 _NEAR = 0.1
@@ -89,7 +90,7 @@ def calibrate(
     if parser.sectors and not (solid or parser.roles.footprint or parser.roles.up):
         hazards = MovingHazards(models, solid, limits)
     elif parser.sees_things:
-        hazards = MovingThings(models, solid, limits, rings)
+        hazards = ThingHazards(models, solid, limits, rings)
     hazards.calibrate(episodes.observation)
     return Calibrated(dynamics, hazards, limits)
 

@@ -63,11 +63,6 @@ class KindsModel(DiscModel):
         gaps = distances.view(len(scene), reaches[0].numel(), -1) - reaches.flatten(1)[..., None]
         return gaps.amin(dim=1).reshape(points.shape[:-1])
 
-    def protrusions(self) -> Tensor:
-        """Return the (discs, 1) metres by which the robot's ends reach beyond each radius."""
-        beyond = (self.at_ends + _END * self.reach).relu().amax(dim=1, keepdim=True)
-        return beyond.repeat_interleave(KEPT, dim=0)
-
     def read(self, view: Tensor) -> Tensor:
         return self._scene(view, self.radii, self.radii + self.at_goal)
 
@@ -83,7 +78,8 @@ class KindsModel(DiscModel):
         centres, radii = self.discs(self.read(views))
         close = frames.length(centres) < self.reach / 4
         sharpness = (math.log(_SHARPEST * self.reach) - self.log_edge_softness).relu()
-        sizes = (radii + self.reach / 4).relu() + self.protrusions() / 2
+        protrusions = (self.at_ends + _END * self.reach).relu().amax(dim=1, keepdim=True)
+        sizes = (radii + self.reach / 4).relu() + protrusions.repeat_interleave(KEPT, dim=0) / 2
         return _SHRINKING * (close * sizes).sum() / len(views) + sharpness
 
     def _scene(self, view: Tensor, elsewhere: Tensor, at_goal: Tensor) -> Tensor:

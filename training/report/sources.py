@@ -146,9 +146,9 @@ def _distinctions(stored: Description, everyone: Sequence[Description]) -> list[
 def _descriptions(config: RunConfig) -> Iterator[list[str]]:
     """The settings, told as changes to each preset."""
     algorithm, task = ALGORITHMS[config.algorithm], TASKS[config.task]
-    pixels = "image" in config.settings.inputs(task)
+    observe = getattr(config.settings, "observe", "")
     for preset in get_args(Preset):
-        usual = algorithm.settings(task, preset, pixels)
+        usual = algorithm.settings(task, preset, observe)
         found = differences(asdict(config.settings), asdict(usual))
         changes = (change for change in found if change[0] != "observe")
         name = config.algorithm + config.settings.suffix.replace("-", " from ")

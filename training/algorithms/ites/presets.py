@@ -190,17 +190,22 @@ def preset(task: Task, name: str) -> ITESSettings:
     )
     if task.roles.drive:
         default = _for_robot_file(default, task)
-    elif task.roles.scan:
-        default = _for_scan(default)
     return {"default": _for_sparse_reward(default) if task.sparse else default, "paper": _PAPER}[
         name
     ]
 
 
-def _for_scan(settings: ITESSettings) -> ITESSettings:
-    """The return depends most on the low level, and the high level has only detours to learn."""
+def from_sensors(settings: ITESSettings) -> ITESSettings:
+    """Things are then placed exactly, so the high level need only act where the way is blocked.
+
+    The time that it saves goes to the low level, on which the return depends most.
+    """
+    settings = replace(settings, observe="sensors")
+    if settings.low != ITESSettings().low:  # The paper's preset keeps its values.
+        return settings
     return replace(
         settings,
+        total_steps=1_280_000,
         detour_margin=0.05,
         low=replace(settings.low, updates_per_decision=1 / 16),
         high=replace(settings.high, updates_per_decision=1 / 96),

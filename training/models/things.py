@@ -1,0 +1,98 @@
+"""Reckoned things of several kinds as the safety layer's hazards. Any of them may move."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from models_export.onnx.control_flow import override
+from models_export.reckoning.reckoner import THING_SIZE
+from models_export.reckoning.rings import MEMORY_SECONDS
+from models_export.safety import frames
+from models_export.safety.hazards import Sighting, View
+from models_export.safety.interfaces import Fields, Rollout
+from models_export.safety.limits import Limits
+from models_export.safety.tracking import Detections, Movers, Tracker
+from training.models.hazards import LearnedHazards
+from training.models.kinds_model import KindsModel
+from training.models.moving import DOUBT, TRACKED, TRACKING
+from training.models.planar import PlanarModels
+
+_MAY_TOUCH = -3.0
+"""Log-odds."""
+_TRACKING = TRACKING._replace(tracks=12, memory=0.35, youngest=0.15)
+"""Things are placed exactly, so a short look tells their course, and keeps up with a curve."""
+_ROUTE_SECONDS = 0.4
+"""Routes go round where things will be after this long."""
+
+
+class Things(NamedTuple):
+    """The scene."""
+
+    discs: Movers
+    """A row for each thing, in the cost model's order. One at rest has no velocity or growth."""
+    goal: Tensor
+    """A thing that is free to touch only while it is the goal, at its usual size."""
+
+
+class ThingHazards(LearnedHazards):
+    model: KindsModel
+    times: Tensor
+    mapped = ventures = True
+
+    def __init__(
+        self, models: PlanarModels, solid: bool, limits: Limits, rings: tuple[str, ...]
+    ) -> None:
+        super().__init__(models, solid, limits.reach)
+        self.rings, self.tracker = rings, Tracker(_TRACKING)
+        self.memory_size = self.tracker.size
+        times = limits.period * (1 + torch.arange(limits.horizon))
+        self.register_buffer("times", times[:, None, None])
+
+    def perceive(self, fields: Fields, sighting: Sighting, memory: Tensor) -> View:
+        things, (sighted, novelty) = self.parser.view(fields), self.read(fields)
+        centres, radii = (one[0] for one in self.model.discs(sighted))
+        in_view = things.view(-1, THING_SIZE)[:, 2] >= MEMORY_SECONDS
+        near = frames.magnitude(centres) < TRACKED * self.sight
+        marks = (in_view & near & (radii[:, 0] > 0)).float()
+        detections = Detections(centres, marks, torch.zeros(len(marks)))
+        tracks, memory = self.tracker(detections, sighting.motion, sighting.seconds, memory)
+
+        # A track lends its motion to the one thing that is nearest to it.
+        gaps = frames.distances(centres, tracks.places) + 1e3 * (radii <= 0)
+        own = (gaps <= gaps.amin(dim=0).clamp(max=_TRACKING.gate)) * (tracks.radii.T > 0).float()
+        own = own / own.sum(dim=1, keepdim=True).clamp(min=1)
+        places = torch.where(
+            own.sum(dim=1, keepdim=True) * (1 - marks[:, None]) > 0, own @ tracks.places, centres
+        )
+        discs = Movers(places, own @ tracks.velocities, radii, own @ tracks.growth)
+
+        scenes = (sighted, self.model.goal(things))
+        sighted, goal = override(
+            sighting.late, lambda: tuple(self.seen_from(sighting.ahead, s) for s in scenes), scenes
+        )
+        return View(Things(discs.at_action(sighting), goal), sighted, novelty, memory)
+
+    def log_odds(self, scene: Things, rollout: Rollout, margins: Tensor) -> Tensor:  # type: ignore[override]
+        scenes = _after(scene.discs, self.times[: len(rollout.paths)])
+        clearances = self.model.clearance(scenes, rollout.poses()).amin(dim=1)
+        return (margins - clearances) / self.model.log_edge_softness.exp()
+
+    def clearance(self, scene: Things, points: Tensor) -> Tensor:
+        soon = _after(scene.discs, torch.full((1, 1, 1), _ROUTE_SECONDS))
+        return self.model.clearance(soon, points[None])[0]
+
+    def unseen(self, scene: Things, rollout: Rollout) -> Tensor:
+        """Once the goal's thing is touched it is an obstacle again, so what follows is unknown."""
+        beyond = super().unseen(scene, rollout)
+        touching = self.model.logit(scene.goal, rollout.poses()[None, :, 0])[0] > _MAY_TOUCH
+        return torch.where(beyond > 1, beyond, touching / 2)
+
+    def for_policy(self, scene: Things) -> Tensor:
+        return _after(scene.discs, torch.zeros(1, 1, 1))
+
+
+def _after(discs: Movers, times: Tensor) -> Tensor:
+    """Return the cost model's scene at each of (T, 1, 1) times."""
+    radii = discs.radii + DOUBT * times * discs.growth
+    return torch.cat([discs.at(times), radii], dim=-1).mT.flatten(1)
