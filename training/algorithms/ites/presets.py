@@ -246,12 +246,14 @@ def hrac_safe_subgoals(settings: ITESSettings) -> ITESSettings:
 
 def hrac_safe_controller(settings: ITESSettings) -> ITESSettings:
     """Keep only the low level's safety term."""
+    weight = settings.safety.imagination_weight or SafetySettings().imagination_weight
+    settings = replace(settings, safety=replace(settings.safety, imagination_weight=weight))
     return _without(settings, "subgoal_weight", "cost_penalty")
 
 
 def hrac(settings: ITESSettings) -> ITESSettings:
     """Remove every safety term, and leave the rest of training the same."""
-    return hrac_safe_controller(hrac_safe_subgoals(settings))
+    return hrac_safe_subgoals(hrac_safe_controller(settings))
 
 
 def hrac_lag(settings: ITESSettings) -> ITESSettings:
