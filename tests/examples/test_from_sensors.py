@@ -64,6 +64,6 @@ def test_a_frozen_compass_or_speed_is_noticed_until_it_thaws(served, field, gain
     *_, last = islice(play(client, plant, seed=0), 20)
     for _ in range(12):
         step = client.filter(plant.observe() | {field: gain * last.observation[field]}, [0, 1])
-        plant.hold([0.0, 1.0])
+        plant.hold(np.array([0.0, 1.0]))
     assert (step.verdict, step.reason) == ("unknown", "frozen_sensor")
     assert client.act(plant.observe()).reason != "frozen_sensor"
