@@ -53,7 +53,8 @@ def training(rows: Sequence[Row]) -> list[Table]:
     """Tabulate what training took, once for each policy however it was driven."""
     policies: dict[tuple[str, str], Row] = {}
     for row in sorted(rows, key=lambda row: -len(row.seeds)):
-        policies.setdefault((row.label, row.conditions.budget), row)
+        if not any(drive.controller for drive in row.drives):
+            policies.setdefault((row.label, row.conditions.budget), row)
     tables = []
     for caption, columns in (("In training.", _TRAINING), ("Keeping the cost budget.", _BUDGET)):
         cells = [
