@@ -27,7 +27,7 @@ _VARIATIONS, _KNOTS, _NOISE = 22, 4, (0.1, 1.0)
 _TOLERANCE = 0.01
 """The score that the proposer may give away before it is overruled."""
 TURN_RATE_STEP = 0.9
-"""Radians a second by which the shield may change a controller's turn rate in one period."""
+"""Radians a second by which the shield may change the turn rate from one period to the next."""
 _SHARP, _JOLT = 16, 0.15
 """So many manoeuvres are also tried without that limit, at this price."""
 
@@ -81,7 +81,7 @@ class ActionSequences(Actions):
     ) -> None:
         """`least` and `most` are the (A,) bounds of the actions whose effect the models know."""
         super().__init__()
-        self.size, steps = len(rest), limits.lookahead
+        self.size, steps, self.mapped = len(rest), limits.lookahead, mapped
         turn_gains = torch.tensor(limits.motion.gains)[:, 2]
         time = torch.arange(steps)[:, None, None]
         steering = turn_gains / frames.length(turn_gains)
@@ -120,10 +120,10 @@ class ActionSequences(Actions):
     def course(self, proposal: Proposal, precedent: Precedent) -> Tensor:
         """The proposal's turn lasts for the reaction time, and its drive goes on.
 
-        After an intervention the steering goes over to a controller's gradually.
+        After an intervention the steering goes over to it gradually.
         """
         course = torch.where(self.reacting, proposal.action, self._straight(proposal.action))
-        easing = proposal.foreign & (precedent.intervened > 0)
+        easing = self._eases(proposal) & (precedent.intervened > 0)
         return torch.where(easing, self._eased(course, precedent.action), course)
 
     def sample(self, proposal: Proposal, precedent: Precedent) -> Tensor:
@@ -133,8 +133,7 @@ class ActionSequences(Actions):
         free = torch.cat([course, variations, manoeuvres], dim=1).clamp(self.least, self.most)
         sharp = free[:, -_SHARP:]
         kept, eased = torch.where(self.reacting, course, free), self._eased(free, precedent.action)
-        # A file's own policy steers as sharply as the robot can, so nothing is gained by easing.
-        return torch.cat([kept, torch.where(proposal.foreign, eased, free), sharp], dim=1)
+        return torch.cat([kept, torch.where(self._eases(proposal), eased, free), sharp], dim=1)
 
     def score(
         self, trial: Trial, proposal: Proposal, precedent: Precedent
@@ -144,6 +143,10 @@ class ActionSequences(Actions):
 
     def obstructed(self, proposal: Proposal, blocked: Probe) -> Tensor:
         return self.progress.routes.obstructed(proposal.target, blocked)[0] * ~proposal.foreign
+
+    def _eases(self, proposal: Proposal) -> Tensor:
+        """Among mapped things a file's own policy needs all its steering, for the narrow gaps."""
+        return proposal.foreign if self.mapped else torch.ones((), dtype=torch.bool)
 
     def _eased(self, actions: Tensor, before: Tensor) -> Tensor:
         """Limit how fast the steering of (T, N, A) actions moves away from the last action's."""
