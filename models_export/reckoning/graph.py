@@ -12,6 +12,7 @@ from models_export.reckoning.reckoner import Reckoner
 from models_export.safety import frames
 from models_export.safety.graph import SafeGraph
 from models_export.safety.interfaces import Fields
+from models_export.safety.perceive import FROZEN_SECONDS
 from models_export.safety.settings import MAX_AGE
 from runtime.metadata import Metadata
 from runtime.signature import OBSERVATION, Cause, Outputs
@@ -19,8 +20,8 @@ from runtime.signature import OBSERVATION, Cause, Outputs
 _SUBGOAL, _PATH, _STATE, _CAUSE = map(
     Outputs._fields.index, ("subgoal", "path", "next_state", "cause")
 )
-_FROZEN_TURN, _FROZEN_SECONDS = 0.1, 0.25
-"""A reading has frozen if it keeps its very value for so many radians of turn, and for so long."""
+_FROZEN_TURN = 0.1
+"""Radians of turn over which a reading must also keep its very value, to count as frozen."""
 _FROZEN = int(Cause.FROZEN)
 
 
@@ -82,5 +83,5 @@ class ReckoningGraph(nn.Module):
         same, turn = (now[:, 0] == before) & due, seconds * fields[reckoner.gyro][0, -1].float()
         turned, lasted = same * (turned + turn), same * (lasted + seconds)
         # A gyro's noise averages out, and a fault stands until the reading changes.
-        frozen = (turned.abs() > _FROZEN_TURN) & (lasted > _FROZEN_SECONDS)
+        frozen = (turned.abs() > _FROZEN_TURN) & (lasted > FROZEN_SECONDS)
         return frozen.any(), torch.cat([now[:, 0], turned + frozen * turned.sign(), lasted])

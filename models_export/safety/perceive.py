@@ -23,7 +23,7 @@ from runtime.signature import OBSERVATION, Cause
 
 JUMP_PERIODS = 6
 """A pose has jumped if it moved further than the robot can in this many control periods."""
-_FROZEN_SECONDS = 0.25
+FROZEN_SECONDS = 0.25
 """Until then a reading that repeats is taken to be from a slow sensor, and is aligned."""
 _IDLE = 0.02
 """An action this near the rest action need not move the robot."""
@@ -207,7 +207,7 @@ class Perceiver(nn.Module):
         view = self.hazards.perceive(fields, sighting, torch.where(unbroken, remembered, 0.0))
 
         fault = torch.where(now.covered, 0, _STALE)
-        fault = torch.where(stalled.max() > _FROZEN_SECONDS, _FROZEN, fault)
+        fault = torch.where(stalled.max() > FROZEN_SECONDS, _FROZEN, fault)
         # Some odometry gives a speed of 0, however fast it goes.
         if self.history and self.speed and readings.lidars:
             outran = self.history.outruns(history, self.speed, fields[self.speed][0, :2].float())

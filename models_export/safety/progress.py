@@ -45,7 +45,7 @@ class Progress(nn.Module):
     weights: Tensor
 
     def __init__(self, limits: Limits, rest: Tensor, mapped: bool) -> None:
-        """`mapped` is that of the hazard model."""
+        """With `mapped`, far hazards are placed exactly, and routes are found on a wider grid."""
         super().__init__()
         grid = Grid(limits.reach / _CELLS_PER_REACH)
         if mapped:

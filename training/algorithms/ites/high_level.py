@@ -13,7 +13,7 @@ from training.models.map_model import MapModel
 
 _DRIFT_SECONDS = (0.2, 0.4)
 _STRAIGHT_WAY = 1.5
-"""For so many subgoal ranges, the way to the goal must be clear."""
+"""The subgoal ranges along the way to the goal within which a hazard allows a detour."""
 _MOSTLY_AHEAD = (0, 17, -17, 38, -38, 65, -65, 110, -110, 180)
 
 
