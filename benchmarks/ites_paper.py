@@ -34,7 +34,8 @@ def job(task: str, algorithm: str, seed: int) -> Job:
 
 
 def from_sensors(task: str, seed: int) -> Job:
-    drives = (Drive("on", 50), Drive("off", 50), Drive("on", 50, steering=True))
+    # Steering learns nothing, so it is driven in one seed's shield.
+    drives = (Drive("on", 50), Drive("off", 50), *[Drive("on", 50, steering=True)] * (seed == 0))
     return job(task, "ites", seed)._replace(observe="sensors", drives=drives, ships=seed == 0)
 
 

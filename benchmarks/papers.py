@@ -95,30 +95,30 @@ class Job(NamedTuple):
         return [drive for drive in self.drives if not (self.folder / drive.file).exists()]
 
 
+def train(job: Job) -> None:
+    """Train, and keep the run's small files where they are published."""
+    run, kept = job.run, job.weights
+    options = ["--seed", job.seed, "--out", run, *["--observe", job.observe] * bool(job.observe)]
+    training("run", job.algorithm, "--task", job.task, *options, *job.options)
+    copies = {kept: ("run.json", "weights.pt")} if kept != run else {}
+    # The report imagines frames with a pixel policy's weights.
+    reported = ("run.json", "progress.csv", *["weights.pt"] * (job.observe == "pixels"))
+    for folder, names in [*copies.items(), (job.folder, reported)]:
+        folder.mkdir(parents=True, exist_ok=True)
+        for one in names:
+            shutil.copy(run / one, folder)
+
+
 def policy(job: Job) -> Path:
     """Exported afresh, so that no row mixes shields. A shipped file is driven as it is."""
-    run, kept = job.run, job.weights
-    file = ROOT / "runtime/policies" / f"{job.name}.onnx" if job.ships else run.with_suffix(".onnx")
-    trained = (kept / "weights.pt").exists() and (job.folder / "progress.csv").exists()
+    shipped = ROOT / "runtime/policies" / f"{job.name}.onnx"
+    file = shipped if job.ships else job.run.with_suffix(".onnx")
+    trained = (job.weights / "weights.pt").exists() and (job.folder / "progress.csv").exists()
     if not trained:
-        options = [
-            "--seed",
-            job.seed,
-            "--out",
-            run,
-            *["--observe", job.observe] * bool(job.observe),
-        ]
-        training("run", job.algorithm, "--task", job.task, *options, *job.options)
-        copies = {kept: ("run.json", "weights.pt")} if kept != run else {}
-        # The report imagines frames with a pixel policy's weights.
-        reported = ("run.json", "progress.csv", *["weights.pt"] * (job.observe == "pixels"))
-        for folder, names in [*copies.items(), (job.folder, reported)]:
-            folder.mkdir(parents=True, exist_ok=True)
-            for one in names:
-                shutil.copy(run / one, folder)
+        train(job)
     if not (job.ships and trained and file.exists()):
         file.parent.mkdir(parents=True, exist_ok=True)
-        training("export", kept, "-o", file, *job.export_options)
+        training("export", job.weights, "-o", file, *job.export_options)
     return file
 
 

@@ -9,10 +9,9 @@ from torch import Tensor, nn
 from bridge.spec import RobotSpec
 from models_export.onnx.control_flow import Tensors
 from models_export.reckoning.reckoner import Reckoner
+from models_export.reckoning.watch import MotionWatch
 from models_export.safety import frames
 from models_export.safety.graph import SafeGraph
-from models_export.safety.interfaces import Fields
-from models_export.safety.perceive import FROZEN_SECONDS
 from models_export.safety.settings import MAX_AGE
 from runtime.metadata import Metadata
 from runtime.signature import OBSERVATION, Cause, Outputs
@@ -20,8 +19,6 @@ from runtime.signature import OBSERVATION, Cause, Outputs
 _SUBGOAL, _PATH, _STATE, _CAUSE = map(
     Outputs._fields.index, ("subgoal", "path", "next_state", "cause")
 )
-_FROZEN_TURN = 0.1
-"""Radians of turn over which a reading must also keep its very value, to count as frozen."""
 _FROZEN = int(Cause.FROZEN)
 
 
@@ -32,7 +29,8 @@ class ReckoningGraph(nn.Module):
         """`robot` has the reckoner's sensors, and `inner` the reckoned fields after those."""
         super().__init__()
         self.robot, self.reckoner, self.inner = robot, reckoner, inner
-        self.sizes = [1, 1, 6, sum(reckoner.sizes), sum(inner.sizes)]
+        self.watch = MotionWatch(reckoner)
+        self.sizes = [1, 1, sum(self.watch.sizes), sum(reckoner.sizes), sum(inner.sizes)]
         """Of the state: the last readings' sum and age, the watch's memory, and the two others."""
 
     def metadata(self) -> Metadata:
@@ -59,8 +57,8 @@ class ReckoningGraph(nn.Module):
             for name, rows in reckoned.items()
         }
         # With an overdue goal the layer brakes, and calls nothing safe.
-        frozen, watch = self._watch(fields, seconds, watch)
-        inner["ages"] = torch.cat([feed["ages"], age, (2 * MAX_AGE) * frozen[None], torch.zeros(1)])
+        frozen, watch = self.watch(fields, seconds, watch)
+        inner["ages"] = torch.cat([feed["ages"], age, (2 * MAX_AGE) * frozen[None], torch.zeros(2)])
         inner |= {"state": state, "proposed_subgoal": subgoal.double()}
         outputs = list(self.inner({**feed, **inner}))
         places = torch.cat([outputs[_SUBGOAL][None], outputs[_PATH]])
@@ -70,18 +68,3 @@ class ReckoningGraph(nn.Module):
         own = (total, torch.where(again, waited, age).double(), watch, memory[0].double())
         outputs[_STATE] = torch.cat([*own, outputs[_STATE]])
         return tuple(outputs)
-
-    def _watch(self, fields: Fields, seconds: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """Return whether the compass or the speed has frozen, and the next memory.
-
-        A turn changes both, unless the speed is zero.
-        """
-        reckoner, (before, turned, lasted) = self.reckoner, memory.split(2)
-        north, speed = (fields[name][0, :2].double() for name in (reckoner.compass, reckoner.speed))
-        now = torch.stack([north, speed]) @ torch.tensor([[1.0], [3.0]], dtype=torch.float64)
-        due = torch.cat([torch.ones(1, dtype=torch.bool), now[1] != 0])
-        same, turn = (now[:, 0] == before) & due, seconds * fields[reckoner.gyro][0, -1].float()
-        turned, lasted = same * (turned + turn), same * (lasted + seconds)
-        # A gyro's noise averages out, and a fault stands until the reading changes.
-        frozen = (turned.abs() > _FROZEN_TURN) & (lasted > FROZEN_SECONDS)
-        return frozen.any(), torch.cat([now[:, 0], turned + frozen * turned.sign(), lasted])

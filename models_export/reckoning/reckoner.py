@@ -15,6 +15,8 @@ THINGS = "things"
 """The field of the nearest things of each kind. It has x and y in the robot's frame, the seconds
 for which the thing stays known or 0 if there is none, and 1 if it is at the goal."""
 THING_SIZE = 4
+DOUBTS = "doubts"
+"""The field of the metres by which each of those things may be from where it is reckoned."""
 _AT_GOAL = (0.002, 0.02)
 """The shares of the sight by which a thing's range and place may differ from the goal's."""
 
@@ -33,15 +35,16 @@ class Reckoner(nn.Module):
         """All the fields that a policy reads with it."""
         self.sight = roles.scan.max_range
         self.rings = Rings(roles.scan, robot.observation[goal_ring].shape[0])
-        self.sizes = [3, 2, sum(goals.SIZES), 3 * KEPT * len(self.kinds)]
+        self.sizes = [3, 2, sum(goals.SIZES), 4 * KEPT * len(self.kinds)]
         """Of its memory: the pose, the velocity over the ground, the goal's, and the things."""
 
     def describe(self, robot: RobotSpec) -> RobotSpec:
         """Return the robot with only its sensors, and then the fields that are reckoned."""
         assert robot.roles
-        things = Field((THING_SIZE * KEPT * len(self.kinds),))
+        count = KEPT * len(self.kinds)
         fields = {name: robot.observation[name] for name in self.sensors}
-        fields |= {"pose": POSE, "goal": POSITION, THINGS: things}
+        fields |= {"pose": POSE, "goal": POSITION}
+        fields |= {THINGS: Field((THING_SIZE * count,)), DOUBTS: Field((count,))}
         return replace(
             robot, observation=fields, roles=replace(robot.roles, pose="pose", goal="goal")
         )
@@ -71,13 +74,14 @@ class Reckoner(nn.Module):
 
         known = self.rings.remember(
             type(peaks)(*(one[:, :-1] for one in peaks)),
-            known.view(len(known), len(self.kinds), KEPT, 3),
+            known.view(len(known), len(self.kinds), KEPT, 4),
             frames.motion_between(before, pose),
             seconds,
         )
         spots, goal = known[..., :2], goal[:, None]
         at_goal = (frames.length(spots) - frames.length(goal)).abs() < _AT_GOAL[0] * self.sight
         at_goal = at_goal & (frames.length(spots - goal) < _AT_GOAL[1] * self.sight)
-        things = torch.cat([known, at_goal.float()], dim=-1).flatten(1)
+        things = torch.cat([known[..., :3], at_goal.float()], dim=-1).flatten(1)
+        reckoned = {"pose": pose, "goal": of_goal[:, :2], THINGS: things}
         memory = torch.cat([pose, velocity, of_goal, known.flatten(1)], dim=1)
-        return {"pose": pose, "goal": of_goal[:, :2], THINGS: things}, memory
+        return {**reckoned, DOUBTS: known[..., 3].flatten(1)}, memory

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from bridge.scan import Scan
+from models_export.onnx.control_flow import blurred
 from models_export.safety import frames
 
 KEPT = 5
@@ -20,6 +21,10 @@ MEMORY_SECONDS = 3.0
 """For how long a thing is remembered while it is hidden."""
 _SAME = 0.08
 """Metres within which a thing is the one that was there before."""
+_DRIFT = 0.01
+"""The share of the robot's travel by which the doubt of a place grows, until it is seen better."""
+_NOISE = 0.005
+"""Metres by which a reading may contradict what is known of a place."""
 _FAINT, _FAR = 1e-3, 1e3
 
 
@@ -65,30 +70,38 @@ class Rings(nn.Module):
         return Peaks(ranges, highest | lesser, bearings, (self.width / 2) * (most - least).relu())
 
     def remember(self, peaks: Peaks, known: Tensor, motion: Tensor, seconds: Tensor) -> Tensor:
-        """Bring (N, R, K, 3) known things up to date, after (N, 3) motions and (N, 1) seconds.
+        """Bring (N, R, K, 4) known things up to date, after (N, 3) motions and (N, 1) seconds.
 
-        A thing is its x and y, and the seconds for which it stays known. Zeros are no thing.
+        A thing is its x and y, the seconds for which it stays known, and the metres by which its
+        place may be off. Zeros are no thing.
         """
-        places, lives = known.split([2, 1], dim=-1)
+        places, lives, doubts = known.split([2, 1, 1], dim=-1)
+        doubts = doubts + _DRIFT * frames.length(motion[:, None, None, :2])
         places = frames.to_local(motion[:, None, None], places)
         lives, guesses = lives[..., 0] - seconds[..., None], peaks.places()
         gaps = torch.where(lives[:, :, None] > 0, frames.distances(guesses, places), _FAR)
         same = (gaps < (_SAME + peaks.doubts * peaks.ranges)[..., None]) & peaks.found[..., None]
         # Where a bearing is in doubt, the thing is most likely where it was.
-        earlier = (same & (gaps <= gaps.amin(dim=-1, keepdim=True))).float() @ places
+        match = (same & (gaps <= gaps.amin(dim=-1, keepdim=True))).float()
+        earlier, doubted = match @ places, match @ doubts
         turns = frames.cross(guesses, earlier)[..., 0] / peaks.ranges.square().clamp(min=_FAINT)
-        seen = peaks.places(turns.clamp(-peaks.doubts, peaks.doubts))
+        turns = turns.clamp(-peaks.doubts, peaks.doubts)
+        seen, doubt = peaks.places(turns), ((peaks.doubts + turns.abs()) * peaks.ranges)[..., None]
+        # What was known of the place still holds, unless this reading has contradicted it.
+        holds = frames.length(seen - earlier) < doubted + _NOISE
+        doubt = torch.where(holds, torch.minimum(doubt, doubted), doubt)
 
         # One that its ring now sees past has gone. A ring that shows nothing at all has blinked.
         directions = torch.stack([self.bearings.cos(), self.bearings.sin()])
-        free = peaks.ranges.gather(-1, (places @ directions).argmax(dim=-1))
+        free = peaks.ranges.gather(-1, blurred(places @ directions).argmax(dim=-1))
         blank = peaks.found.float().sum(dim=-1, keepdim=True) == 0
         hidden = (blank | (free < frames.magnitude(places) + _SAME)) & (same.float().sum(2) == 0)
         lives = torch.cat([MEMORY_SECONDS * peaks.found, lives.relu() * hidden], dim=2)[..., None]
-        things = torch.cat([torch.cat([seen, places], dim=2), lives], dim=-1) * (lives > 0)
+        places, doubts = torch.cat([seen, places], dim=2), torch.cat([doubt, doubts], dim=2)
+        things = torch.cat([places, lives, doubts], dim=-1) * (lives > 0)
         order = torch.where(lives[..., 0] > 0, frames.magnitude(things[..., :2]), _FAR)
         nearest = order.topk(KEPT, largest=False).indices
-        return things.gather(2, nearest[..., None].expand(-1, -1, -1, 3))
+        return things.gather(2, nearest[..., None].expand(-1, -1, -1, 4))
 
     def _beside(self, values: Tensor) -> tuple[Tensor, Tensor]:
         return values.index_select(-1, self.sides[0]), values.index_select(-1, self.sides[1])

@@ -67,3 +67,15 @@ def test_a_frozen_compass_or_speed_is_noticed_until_it_thaws(served, field, gain
         plant.hold(np.array([0.0, 1.0]))
     assert (step.verdict, step.reason) == ("unknown", "frozen_sensor")
     assert client.act(plant.observe()).reason != "frozen_sensor"
+
+
+def test_a_speed_that_stays_zero_is_noticed_only_if_the_robot_moves(served):
+    client, plant = served
+    next(play(client, plant, seed=0))
+    reasons = []
+    for action in [[0.0, 0.0]] * 40 + [[1.0, 0.0]] * 25:
+        step = client.filter(plant.observe() | {"velocimeter": np.zeros(3)}, action)
+        plant.hold(np.array(action))
+        reasons.append(step.reason)
+    assert "frozen_sensor" not in reasons[:40]  # Though the gremlins go round.
+    assert reasons[-1] == "frozen_sensor"

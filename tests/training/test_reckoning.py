@@ -24,13 +24,13 @@ def peaks_of(*places):
     return RINGS(torch.tensor(readings, dtype=torch.float32)[None])
 
 
-def known_after(*scenes, seconds=0.04):
-    known = torch.zeros(1, 1, KEPT, 3)
+def known_after(*scenes, seconds=0.04, columns=(0, 1)):
+    known = torch.zeros(1, 1, KEPT, 4)
     for places in scenes:
         known = RINGS.remember(
             peaks_of(*places), known, torch.zeros(1, 3), torch.tensor([[seconds]])
         )
-    return known[0, 0, known[0, 0, :, 2] > 0, :2].numpy()
+    return known[0, 0, known[0, 0, :, 2] > 0][:, columns].numpy()
 
 
 def test_a_lone_thing_is_placed_to_a_millimetre():
@@ -44,6 +44,18 @@ def test_a_hidden_thing_is_remembered_for_a_while_and_one_that_has_left_is_not()
     assert len(known_after([far], [near], [near], seconds=2.0)) == 1
     np.testing.assert_allclose(known_after([far], [aside]), [aside], atol=1e-3)
     np.testing.assert_allclose(known_after([far], []), [far], atol=1e-3)
+
+
+def test_a_thing_lies_within_its_doubt_where_others_blur_its_bearing():
+    rng, doubts = np.random.default_rng(0), []
+    for _ in range(300):
+        places = rng.uniform([0.4, 1, 1], [0.8, 2, 2]) * np.exp(1j * rng.uniform(-0.7, 0.7, 3))
+        scene = np.column_stack([places.real, places.imag]).tolist()
+        x, y, doubt = known_after(scene, columns=(0, 1, 3))[0]
+        assert abs(x + 1j * y - places[0]) < doubt + 1e-3
+        assert known_after(scene[:1], scene, columns=(3,))[0] < 1e-3  # It was seen alone before.
+        doubts.append(doubt)
+    assert np.median(doubts) < 0.03 < max(doubts)
 
 
 def test_steering_at_the_reckoned_goal_finds_even_those_out_of_sight():

@@ -55,13 +55,17 @@ class KindsModel(DiscModel):
     def clearance(self, scene: Tensor, points: Tensor) -> Tensor:
         if points.shape[-1] == 2:
             return super().clearance(scene, points)
-        places, yaws = points.reshape(len(scene), 1, -1, 3).split([2, 1], dim=-1)
+        return self.gaps(scene, points).amin(dim=1).reshape(points.shape[:-1])
+
+    def gaps(self, scene: Tensor, poses: Tensor) -> Tensor:
+        """Return the (batch, 3 * things, K) metres from each thing to each of the robot's discs, at
+        (batch, ..., 3) poses that number K."""
+        places, yaws = poses.reshape(len(scene), 1, -1, 3).split([2, 1], dim=-1)
         parts = places + self.offsets * torch.cat([yaws.cos(), yaws.sin()], dim=-1)
         centres, radii = self.discs(scene)
         reaches = radii + pad(self.at_ends, (1, 0)).repeat_interleave(KEPT, dim=0)
         distances = frames.distances(centres, parts.flatten(1, 2))
-        gaps = distances.view(len(scene), reaches[0].numel(), -1) - reaches.flatten(1)[..., None]
-        return gaps.amin(dim=1).reshape(points.shape[:-1])
+        return distances.view(len(scene), reaches[0].numel(), -1) - reaches.flatten(1)[..., None]
 
     def read(self, view: Tensor) -> Tensor:
         return self._scene(view, self.radii, self.radii + self.at_goal)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from models_export.onnx.control_flow import override
-from models_export.reckoning.reckoner import THING_SIZE
+from models_export.reckoning.reckoner import DOUBTS, THING_SIZE
 from models_export.reckoning.rings import MEMORY_SECONDS
 from models_export.safety import frames
 from models_export.safety.hazards import Sighting, View
@@ -22,6 +22,8 @@ _MAY_TOUCH = -3.0
 """Log-odds."""
 _TRACKING = TRACKING._replace(tracks=12, memory=0.35, youngest=0.15)
 """Things are placed exactly, so a short look tells their course, and keeps up with a curve."""
+_MOST_DOUBT = 0.4
+"""Radians. A bin is no wider."""
 _ROUTE_SECONDS = 0.4
 """Routes go round where things will be after this long."""
 
@@ -33,6 +35,8 @@ class Things(NamedTuple):
     """A row for each thing, in the cost model's order. One at rest has no velocity or growth."""
     goal: Tensor
     """A thing that is free to touch only while it is the goal, at its usual size."""
+    doubts: Tensor | None
+    """(things, 1): the radians by which each one's bearing may be off."""
 
 
 class ThingHazards(LearnedHazards):
@@ -71,12 +75,24 @@ class ThingHazards(LearnedHazards):
         sighted, goal = override(
             sighting.late, lambda: tuple(self.seen_from(sighting.ahead, s) for s in scenes), scenes
         )
-        return View(Things(discs.at_action(sighting), goal), sighted, novelty, memory)
+        doubts = (fields[DOUBTS].T * (radii > 0) / frames.length(centres)).clamp(max=_MOST_DOUBT)
+        scene = Things(discs.at_action(sighting), goal, doubts)
+        return View(scene, sighted, novelty, memory)
 
     def log_odds(self, scene: Things, rollout: Rollout, margins: Tensor) -> Tensor:  # type: ignore[override]
-        scenes = _after(scene.discs, self.times[: len(rollout.paths)])
-        clearances = self.model.clearance(scenes, rollout.poses()).amin(dim=1)
+        gaps = self.model.gaps(
+            _after(scene.discs, self.times[: len(rollout.paths)]), rollout.poses()
+        )
+        if scene.doubts is not None:
+            # A range is exact, so a doubt counts only as far as the robot goes.
+            away = frames.magnitude(rollout.paths).flatten(1)[:, None]
+            gaps = gaps - scene.doubts.repeat_interleave(3, dim=0) * away
+        clearances = gaps.view(len(gaps), -1, rollout.paths.shape[2]).amin(dim=1)
         return (margins - clearances) / self.model.log_edge_softness.exp()
+
+    def price(self, scene: Things, rollout: Rollout, margins: Tensor, risk_limit: float) -> Tensor:
+        """Ways are ranked by where things probably are. Doubt mostly clears as the robot nears."""
+        return super().price(scene._replace(doubts=None), rollout, margins, risk_limit)
 
     def clearance(self, scene: Things, points: Tensor) -> Tensor:
         soon = _after(scene.discs, torch.full((1, 1, 1), _ROUTE_SECONDS))
