@@ -16,6 +16,7 @@ EPISODES = {
 SHIPPED = ("point-goal", "car-goal", "ant-maze-c", "ant-maze-w")
 SENSORS = ("point-goal", "car-goal", "point-goal-2", "point-button")
 VARIANTS = ("hrac", "hrac-lag", "hrac-safe-subgoals", "hrac-safe-controller", "td3-lag")
+ON_POLICY, ON_POLICY_TASKS = ("ppo-lag", "mbppo-lag"), ("point-goal", "point-goal-sparse")
 # For the variants of HRAC. Their shield is off, so a longer look would only slow their episodes.
 SHORT_LOOK = "--shield.lookahead-seconds 0.3 --shield.horizon-seconds 0.3"
 
@@ -40,9 +41,12 @@ def from_sensors(task: str, seed: int) -> Job:
 
 
 def in_five_minutes(seed: int) -> Job:
+    """Only seed 0 is also driven with the shield off."""
     options = ("--total-steps", "896000", "--minutes", "5", "--evaluations", "0")
     whole = from_sensors("point-goal", seed)
-    return whole._replace(drives=whole.drives[:2], ships=False, options=options, tag="-brief")
+    return whole._replace(
+        drives=whole.drives[: 2 - bool(seed)], ships=False, options=options, tag="-brief"
+    )
 
 
 JOBS = [
@@ -51,6 +55,7 @@ JOBS = [
     *map(in_five_minutes, SEEDS),
     *(job(task, "ites", seed) for task in EPISODES for seed in SEEDS),
     *(job("point-goal", name, seed) for name in (*VARIANTS, "sac-lag") for seed in SEEDS),
+    *(job(task, name, seed) for task in ON_POLICY_TASKS for name in ON_POLICY for seed in SEEDS),
     *(job("ant-maze-c", name, 0) for name in VARIANTS),
 ]
 

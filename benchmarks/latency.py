@@ -4,11 +4,14 @@ Each server is timed on the inputs of episodes that it drove itself. The callers
 blocks, so that they share the machine's moods. It needs g++, and a machine with nothing else to do.
 """
 
+import json
 import os
 import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
+from fnmatch import fnmatch
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
@@ -18,7 +21,7 @@ import msgpack
 import numpy as np
 import tyro
 import zmq
-from common import ROOT, SHIPPED, memory_mb, save, training
+from common import RESULTS, ROOT, SHIPPED, memory_mb, save, training
 from controllers import steer
 
 from bridge.launch import Server, command, launch, ready
@@ -38,6 +41,7 @@ PYTHON_CALLER = [sys.executable, HERE / "latency_caller.py"]
 POLICIES = {
     "ites-point-goal": "point-goal",
     "ites-car-goal": "car-goal",
+    "ites-point-button-sensors": "point-button",
     "ites-ant-maze-c": "ant-maze-c",
     "ites-ant-maze-w": "ant-maze-w",
     "cerl-point-goal": "point-goal",
@@ -46,6 +50,7 @@ POLICIES = {
     "guard-amr": str(AMR),
     "ites-amr": str(AMR),
 }
+TABLE = RESULTS / "latency-table.json"
 BLOCK, LEAD_IN = 20, 2
 """Requests. The first few of a block are not timed, since a robot's loop does not pause."""
 DELAY, PEOPLE = 0.08, 10
@@ -132,13 +137,18 @@ def beside_release(blocks: int) -> None:
     save("latency", result)
 
 
-def table(blocks: int) -> None:
-    """Every policy, through every call and client."""
+def table(blocks: int, only: str) -> None:
+    """Every policy, through every call and client. The rows that do not match `only` are kept."""
+    kept = json.loads(TABLE.read_text()) if TABLE.exists() else {}
     with TemporaryDirectory() as folder:
         source, program = HERE / "latency_caller.cpp", Path(folder) / "caller"
         subprocess.run(["g++", "-std=c++17", "-O2", source, "-lzmq", "-o", program], check=True)
-        rows = {Path(p).stem: table_rows(p, task, program, blocks) for p, task in POLICIES.items()}
-    save("latency-table", rows)
+        rows = {
+            Path(p).stem: table_rows(p, task, program, blocks)
+            for p, task in POLICIES.items()
+            if fnmatch(Path(p).stem, only)
+        }
+    save(TABLE.stem, kept | rows)
 
 
 def table_rows(policy: str, task: str, cpp_caller: Path, blocks: int) -> dict:
@@ -207,11 +217,12 @@ def serve_echo() -> None:
             router.send_multipart(router.recv_multipart())
 
 
-def main(part: Literal["release", "table", "crowd"], /, blocks: int | None = None) -> None:
+def main(
+    part: Literal["release", "table", "crowd"], /, blocks: int | None = None, only: str = "*"
+) -> None:
     """A block has 20 timed requests. By default `release` has 40, `crowd` 10, and a cell 1."""
-    measure, usual = {"release": (beside_release, 40), "table": (table, 1), "crowd": (crowd, 10)}[
-        part
-    ]
+    parts = {"release": (beside_release, 40), "table": (partial(table, only=only), 1)}
+    measure, usual = (parts | {"crowd": (crowd, 10)})[part]
     measure(blocks or usual)
 
 

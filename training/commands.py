@@ -28,7 +28,8 @@ class RunCommand:
 
     algorithm: tyro.conf.Positional[str]
     """The algorithm: ites, cerl, a baseline (hrac, hrac-lag, hrac-safe-subgoals,
-    hrac-safe-controller, td3-lag, sac-lag or lambda), or my_package.module:make_agent."""
+    hrac-safe-controller, td3-lag, sac-lag, ppo-lag, mbppo-lag, lambda, cerl-penalty or cerl-mean),
+    or my_package.module:make_agent."""
     task: str
     """The task, such as point-goal, robot.toml, SafetyRacecarGoal1-v0 or my_module:make_task. With
     the algorithm and the preset, it decides the defaults of the other options."""

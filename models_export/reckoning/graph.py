@@ -44,7 +44,7 @@ class ReckoningGraph(nn.Module):
         age = torch.maximum(ages[reckoner.speed], ages[reckoner.compass])
 
         # Readings that come again have only aged, and must give the very same fields.
-        total = torch.cat([*fields.values()], dim=1).double().sum(dim=1)
+        total = torch.cat([one.flatten(1) for one in fields.values()], dim=1).double().sum(dim=1)
         elapsed = torch.where(feed["elapsed"] > 0, feed["elapsed"], self.robot.control_period)
         waited, again = last_age.float() + elapsed, total == last_sum
         seconds = torch.where(again, 0.0, (waited - age).relu())

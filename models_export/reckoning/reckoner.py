@@ -39,11 +39,10 @@ class Reckoner(nn.Module):
         """Of its memory: the pose, the velocity over the ground, the goal's, and the things."""
 
     def describe(self, robot: RobotSpec) -> RobotSpec:
-        """Return the robot with only its sensors, and then the fields that are reckoned."""
+        """Return the robot with the fields that are reckoned after its own."""
         assert robot.roles
         count = KEPT * len(self.kinds)
-        fields = {name: robot.observation[name] for name in self.sensors}
-        fields |= {"pose": POSE, "goal": POSITION}
+        fields = {**robot.observation, "pose": POSE, "goal": POSITION}
         fields |= {THINGS: Field((THING_SIZE * count,)), DOUBTS: Field((count,))}
         return replace(
             robot, observation=fields, roles=replace(robot.roles, pose="pose", goal="goal")

@@ -249,7 +249,8 @@ class SafeGraph(nn.Module):
 
         def guard(shield: Shield, action: Tensor, target: Tensor, memory: Tensor) -> Tensors:
             aim = policy.aim(feed, seen.frame, target) if policy else target
-            proposal = Proposal(action, aim, filtering, self._speed_limit(seen, situation))
+            guessed = torch.ones_like(filtering) if policy and not policy.aims else filtering
+            proposal = Proposal(action, aim, guessed, self._speed_limit(seen, situation))
             decision, memory = shield(seen.belief, proposal, situation, memory)
             heading = shield.candidates.heading(decision.commands, decision.path)
             subgoal = torch.where(decision.intervened > 0, heading, target)

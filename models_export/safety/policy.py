@@ -11,6 +11,9 @@ from models_export.safety.perceive import Frame
 class Policy(nn.Module):
     """A file's own proposer. A guard has none."""
 
+    aims: bool = True
+    """Whether it tells where it is heading. If not, that is guessed as for another controller."""
+
     def __init__(
         self,
         memory_size: int = 1,

@@ -63,6 +63,20 @@ def test_the_constraint_is_the_worst_members_cost_of_a_whole_episode(repeat, bud
     assert behaviour.slack == pytest.approx(1 - settings.behaviour.reserve - 20 / budget, abs=0.04)
 
 
+def test_the_ablations_take_the_members_mean_and_keep_their_price():
+    mean, fixed = (ALGORITHMS[name].variant(TINY) for name in ("cerl-mean", "cerl-penalty"))
+    behaviour = Behaviour(Agent(mean.adapt(POINT_GOAL), mean), POINT_GOAL.episode_steps)
+    behaviour.spending[0] = 0.8
+    assert behaviour.slack == pytest.approx(1 - mean.behaviour.reserve - 0.2)
+
+    check_numbers(fixed)
+    agent = Agent(fixed.adapt(POINT_GOAL), fixed)
+    optimiser, noise = Behaviour(agent, POINT_GOAL.episode_steps).optimiser, agent.actor.spread
+    for slack in (-5.0, 5.0):
+        notes = optimiser.step(noise.sum(), noise.square().sum(), slack)
+        assert notes["multiplier"] == fixed.lagrangian.multiplier
+
+
 @pytest.mark.parametrize("repeat", [2, 5])
 def test_the_replay_holds_each_episodes_true_cost_at_any_action_repeat(repeat):
     settings = replace(TINY, action_repeat=repeat, pretrain_updates=0)
@@ -125,6 +139,7 @@ def test_a_resumed_run_goes_on_as_an_unbroken_one():
     weights = (trainer.learner.agent.state_dict() for trainer in (unbroken, resumed))
     torch.testing.assert_close(*weights, rtol=0, atol=0)
     assert unbroken.learner.losses["behaviour/multiplier"] >= 0
+    assert unbroken.learner.figures == resumed.learner.figures != {}
 
 
 @pytest.mark.parametrize("pixels", [False, True])

@@ -27,6 +27,7 @@ SMALL = [
     *("run", "ites", "--task", "point-goal", "--environments", "4", "--warm-start-steps", "4000"),
     *("--world-model.pretrain-epochs", "2", "--cost-model.pretrain-epochs", "2"),
     *("--adjacency.max-updates", "20", "--adjacency.fit-every", "2000"),
+    *("--safety.imagination-weight", "0.05"),
 ]
 ROUND = 4000
 

@@ -34,6 +34,8 @@ HIGH, LOW = {"safety.subgoal_weight", "safety.cost_penalty"}, {"safety.imaginati
 def test_a_variant_changes_only_its_own_terms(task, name, changed):
     ites, variant = (ALGORITHMS[one].settings(task) for one in ("ites", name))
     check_numbers(variant)
+    if not ites.safety.imagination_weight:
+        changed = changed ^ LOW  # Only the variant that is about it has it then.
     found = {key for key, *_ in differences(asdict(ites), asdict(variant))}
     assert found == changed | {"guard.active"}
 

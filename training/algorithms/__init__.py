@@ -18,6 +18,8 @@ from training.algorithms.flat import agent as flat_agent
 from training.algorithms.flat import graph as flat_graph
 from training.algorithms.flat import learner as flat_learner
 from training.algorithms.flat import settings as flat
+from training.algorithms.flat.mbppo_lag import FeelingAgent, MBPPOLagLearner
+from training.algorithms.flat.ppo_lag import PPOLagLearner
 from training.algorithms.ites import agent as ites_agent
 from training.algorithms.ites import presets as ites
 from training.algorithms.ites import serving as ites_serving
@@ -28,6 +30,10 @@ from training.rl.learner import Learner, Schedule
 Preset = Literal["default", "paper"]
 
 
+def _unchanged(settings: Any, preset: Preset) -> Any:
+    return settings
+
+
 class Family(NamedTuple):
     """The factories of an algorithm family. Each uses the family's own settings or agent type."""
 
@@ -35,9 +41,9 @@ class Family(NamedTuple):
     agent: Callable[[Task, Any], nn.Module]
     learner: Callable[[Task, Any], Learner]
     servable: Callable[[Task, Any], Servable]
-    from_pixels: Callable[[Any], Any] = replace
+    from_pixels: Callable[[Any, Preset], Any] = _unchanged
     """Changes a preset for a camera, if the family can learn from one."""
-    from_sensors: Callable[[Any], Any] = replace
+    from_sensors: Callable[[Any, Preset], Any] = _unchanged
     """Changes a preset for the standard sensors, if the family usually reads more."""
 
 
@@ -49,7 +55,7 @@ class Algorithm(NamedTuple):
         settings = self.family.preset(task, preset)
         settings = replace(settings, environments=min(settings.environments, task.most_copies))
         forms = {"pixels": self.family.from_pixels, "sensors": self.family.from_sensors}
-        return self.variant(forms.get(observe, replace)(settings))
+        return self.variant(forms.get(observe, _unchanged)(settings, preset))
 
     def learner(self, task: Task, settings: Schedule) -> Learner:
         return self.family.learner(task, self.family.agent(task, settings))
@@ -68,6 +74,14 @@ ITES = Family(
     from_sensors=ites.from_sensors,
 )
 FLAT = Family(_flat_preset, flat_agent.FlatAgent, flat_learner.FlatLearner, flat_graph.servable)
+PPO = FLAT._replace(
+    preset=lambda task, name: flat.on_policy(_flat_preset(task, name)), learner=PPOLagLearner
+)
+MBPPO = PPO._replace(
+    preset=lambda task, name: flat.model_based(PPO.preset(task, name)),
+    agent=FeelingAgent,
+    learner=MBPPOLagLearner,
+)
 CERL = Family(
     cerl.preset, cerl_agent.Agent, cerl_learner.CERLLearner, cerl_serving.servable, cerl.from_pixels
 )
@@ -80,7 +94,11 @@ ALGORITHMS = {
     "hrac-safe-controller": Algorithm(ITES, ites.hrac_safe_controller),
     "td3-lag": Algorithm(FLAT),
     "sac-lag": Algorithm(FLAT, flat.sac),
+    "ppo-lag": Algorithm(PPO),
+    "mbppo-lag": Algorithm(MBPPO),
     "cerl": Algorithm(CERL),
+    "cerl-penalty": Algorithm(CERL, cerl.fixed_penalty),
+    "cerl-mean": Algorithm(CERL, cerl.members_mean),
     "lambda": Algorithm(CERL, cerl.lambda_),
 }
 

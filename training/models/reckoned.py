@@ -22,14 +22,19 @@ def make_reckoner(description: Description) -> Reckoner:
     return Reckoner(robot, *names)
 
 
-def reckoned(task: Task) -> Task:
-    """Return the task with its true pose and goal replaced by reckoned ones."""
-    robot = make_reckoner(task).describe(task.robot)
-    return replace(task, robot=robot, simulator=lambda copies: Reckoned(task, copies))
+def reckoned(task: Task, others: Sequence[str] = ()) -> Task:
+    """Return the task with its true pose and goal replaced by reckoned ones.
+
+    Of its sensors it keeps those that reckoning needs, and the `others`.
+    """
+    sensors = tuple(dict.fromkeys((*others, *make_reckoner(task).sensors)))
+    robot = make_reckoner(task).describe(task.robot_with(sensors))
+    return replace(task, robot=robot, simulator=lambda copies: Reckoned(task, sensors, copies))
 
 
 class Reckoned(Simulator):
-    def __init__(self, task: Task, copies: int) -> None:
+    def __init__(self, task: Task, sensors: Sequence[str], copies: int) -> None:
+        self._sensors = sensors
         self._inner, self._step_seconds = task.simulator(copies), task.step_seconds
         with torch.device("cpu"):
             self._reckoner = make_reckoner(task)
@@ -46,7 +51,7 @@ class Reckoned(Simulator):
     def observe(self) -> Observation:
         if self._seconds:
             whole = self._inner.observe()
-            sensed = {name: whole[name] for name in self._reckoner.sensors}
+            sensed = {name: whole[name] for name in self._sensors}
             with torch.device("cpu"):
                 fields = {name: torch.as_tensor(rows) for name, rows in sensed.items()}
                 seconds = torch.full((len(self._memory), 1), self._seconds)

@@ -4,6 +4,7 @@ import io
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import chain
 from textwrap import fill
 from typing import Any
 
@@ -16,16 +17,28 @@ from matplotlib.patches import Rectangle
 from sim.maze.plans import Box, Maze
 from training.report.rows import Row
 from training.report.sources import Seed
-from training.runs.curves import EVALUATION
+from training.runs.curves import BARRIER, EVALUATION
 
-_CURVES: dict[str, Callable[[Any], float | None]] = {
-    "return, in training": lambda row: row["return"],
-    "cost, in training": lambda row: row["cost"],
-    "cost per training step so far": lambda row: row["cost_rate"],
-    "accumulated cost of training": lambda row: row["cost_rate"] * row["steps"],
-    "return, without noise": lambda row: row.get(EVALUATION[0]),
-    "cost, without noise": lambda row: row.get(EVALUATION[1]),
-}
+Curve = Callable[[Any], float | None]
+_CURVES: tuple[dict[str, Curve], ...] = (
+    {
+        "return, in training": lambda row: row["return"],
+        "cost, in training": lambda row: row["cost"],
+    },
+    {
+        "cost per training step so far": lambda row: row["cost_rate"],
+        "accumulated cost of training": lambda row: row["cost_rate"] * row["steps"],
+    },
+    {
+        "return, without noise": lambda row: row.get(EVALUATION[0]),
+        "cost, without noise": lambda row: row.get(EVALUATION[1]),
+    },
+    {
+        "slack, in budgets": lambda row: row.get(BARRIER[0]),
+        "share of steps that the barrier shortened": lambda row: row.get(BARRIER[2]),
+    },
+)
+"""Each pair is a row of panels, which is drawn if any run has it."""
 _STYLE: Any = {
     "text.parse_math": False,  # A label is the user's text.
     "axes.spines.top": False,
@@ -44,12 +57,17 @@ def learning(task: str, rows: Sequence[Row]) -> bytes:
     for seed in (seed for row in rows for seed in row.seeds if seed.rows and seed.task == task):
         trained[seed.label][id(seed)] = seed
 
-    rounds = (row for seeds in trained.values() for seed in seeds.values() for row in seed.rows)
-    mosaic = ["abz", "cdz", "efz"][: 2 + any(EVALUATION[0] in row for row in rounds)]
+    rounds = [row for seeds in trained.values() for seed in seeds.values() for row in seed.rows]
+    pairs = [
+        pair
+        for pair in _CURVES
+        if any(value(row) is not None for value in pair.values() for row in rounds)
+    ]
+    mosaic = ["abz", "cdz", "efz", "ghz"][: len(pairs)]
     figure = Figure(figsize=(11, 3 * len(mosaic)) if trained else (5, 4), layout="constrained")
     named = figure.subplot_mosaic(";".join(mosaic) if trained else "z")
     *panels, last = (axes for _, axes in sorted(named.items()))
-    for axes, (title, value) in zip(panels, _CURVES.items(), strict=False):
+    for axes, (title, value) in zip(panels, chain(*map(dict.items, pairs)), strict=True):
         for label, seeds in trained.items():
             _curve(axes, list(seeds.values()), value, colours.get(label))
         axes.set(xlabel="million simulator steps", ylabel=title)
@@ -95,7 +113,7 @@ def video(real: np.ndarray, imagined: np.ndarray, seconds: np.ndarray) -> bytes:
     return _png(figure)
 
 
-def _curve(axes: Axes, seeds: Sequence[Seed], value: Callable, colour: str | None) -> None:
+def _curve(axes: Axes, seeds: Sequence[Seed], value: Curve, colour: str | None) -> None:
     curves = [[(r["steps"], value(r)) for r in s.rows if value(r) is not None] for s in seeds]
     if not (tables := [np.array(curve).T for curve in curves if curve]):
         return

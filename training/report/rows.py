@@ -142,4 +142,8 @@ def _budget_keeping(rounds: Sequence[curves.Row], budget: float) -> dict[str, fl
         scores["kept"] = float(np.mean([cost <= budget for cost, _ in whole]))
     if alone := [cost <= budget for cost, held_back in whole if not held_back]:
         scores["kept_alone"] = float(np.mean(alone))
+    for name in curves.BARRIER:
+        later = (one.get(name) for one in rounds if not one.get(curves.HELD_BACK))
+        if values := [value for value in later if value is not None]:
+            scores[name] = float(np.mean(values))
     return scores

@@ -20,6 +20,16 @@ _BUDGET = {
     "held_back": ("Steps with the first policy", 0),
     "kept_alone": ("Share of later rounds within budget", 2),
 }
+_BARRIER = {
+    "slack": ("Slack, in budgets", 2),
+    "feasible": ("Share of updates with slack", 2),
+    "shortened": ("Share of steps that the barrier shortened", 2),
+}
+_CAPTIONS = {
+    "In training.": _TRAINING,
+    "Keeping the cost budget.": _BUDGET,
+    "The constraint, once the actor drives.": _BARRIER,
+}
 
 
 class Table(NamedTuple):
@@ -56,7 +66,7 @@ def training(rows: Sequence[Row]) -> list[Table]:
         if not any(drive.controller for drive in row.drives):
             policies.setdefault((row.label, row.conditions.budget), row)
     tables = []
-    for caption, columns in (("In training.", _TRAINING), ("Keeping the cost budget.", _BUDGET)):
+    for caption, columns in _CAPTIONS.items():
         cells = [
             [
                 row.label,

@@ -24,21 +24,20 @@ class LagrangianSettings:
     """The PID controller's derivative gain, which acts only when the excess cost rises."""
 
 
-class Lagrangian(nn.Module):
+class Multiplier(nn.Module):
     multiplier: Tensor
     integral: Tensor
     last_excess: Tensor
 
-    def __init__(self, inputs: int, critics: CriticSettings, settings: LagrangianSettings) -> None:
+    def __init__(self, settings: LagrangianSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.critics = Critics(inputs, critics, torch.amax)
         for name in ("multiplier", "integral", "last_excess"):
             self.register_buffer(name, torch.zeros(()))
 
-    def weigh(self, value: Tensor, state: Tensor, action: Tensor) -> Tensor:
-        """Return the actor's objective, (value - multiplier * cost value) / (1 + multiplier)."""
-        return (value - self.multiplier * self.critics(state, action)) / (1 + self.multiplier)
+    def combine(self, value: Tensor, cost: Tensor) -> Tensor:
+        """Return the actor's objective, at a scale that does not grow with the multiplier."""
+        return (value - self.multiplier * cost) / (1 + self.multiplier)
 
     def control(self, episode_cost: float) -> None:
         settings = self.settings
@@ -48,3 +47,14 @@ class Lagrangian(nn.Module):
         self.integral.add_(settings.integral_gain * excess).relu_()
         pid = settings.proportional_gain * excess + self.integral + settings.derivative_gain * rise
         self.multiplier.copy_(pid.relu())
+
+
+class Lagrangian(Multiplier):
+    """The multiplier with critics of the cost, for an actor that learns off policy."""
+
+    def __init__(self, inputs: int, critics: CriticSettings, settings: LagrangianSettings) -> None:
+        super().__init__(settings)
+        self.critics = Critics(inputs, critics, torch.amax)
+
+    def weigh(self, value: Tensor, state: Tensor, action: Tensor) -> Tensor:
+        return self.combine(value, self.critics(state, action))

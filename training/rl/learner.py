@@ -69,6 +69,8 @@ class Learner(nn.Module):
         """The networks that go to the robot."""
         self.losses: dict[str, Tensor] = {}
         """The latest value of each loss, for the learning curves."""
+        self.figures: dict[str, float] = {}
+        """What the latest round gave for any of the extra columns of `training.runs.curves`."""
 
     @property
     def held_back(self) -> bool:

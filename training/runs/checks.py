@@ -23,12 +23,12 @@ _MAY_BE_ZERO = (
     ),
     *("max_delay", "neighbours", "occlusion", "near_share"),
     *("temperature", "hindsight", "gain", "blind_steps", "pretrain_updates", "reserve"),
-    *("eta_decay", "growth", "multiplier", "channels", "evaluations", "practice"),
+    *("eta_decay", "growth", "stiffness", "multiplier", "channels", "evaluations", "practice"),
 )
 _BELOW_ONE = (
     *("discount", "holdout", "occlusion", "near_share", "risk_limit", "hindsight"),
     *("cost_discount", "td_lambda", "reserve", "smoothing", "surprise_weight", "first_std"),
-    *("max_cost_weight", "recovery_rate", "first_policy_share", "practice"),
+    *("recovery_rate", "first_policy_share", "practice"),
 )
 
 

@@ -17,7 +17,10 @@ HELD_BACK = "held_back"
 """The name of an extra column that marks the rounds which a first policy limited."""
 EVALUATION = ("evaluation_return", "evaluation_cost")
 """The extra columns of a run that has been evaluated without noise."""
-_EXTRAS = (HELD_BACK, *EVALUATION)
+BARRIER = ("slack", "feasible", "shortened")
+"""Those of a constrained actor's updates: the mean slack in budgets, the share of them that had
+some, and the share whose step the barrier shortened."""
+_EXTRAS = (HELD_BACK, *EVALUATION, *BARRIER)
 
 Row = dict[str, float | None]
 
@@ -31,7 +34,9 @@ class Curves:
 
     def add(self, row: Row, losses: Mapping[str, float]) -> None:
         self.rows.append(row)
-        scalars = {name: row.get(name) for name in ("return", "cost", "cost_rate", *EVALUATION)}
+        scalars = {
+            name: row.get(name) for name in ("return", "cost", "cost_rate", *EVALUATION, *BARRIER)
+        }
         for name, value in (scalars | {f"loss/{n}": v for n, v in losses.items()}).items():
             if value is not None:
                 self._board.add_scalar(name, value, row["steps"])

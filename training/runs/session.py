@@ -57,6 +57,7 @@ class Session:
             "cost_rate": round(self._trainer.total_cost / self.steps, 6),
             HELD_BACK: 1 if result.held_back else None,
             **dict(zip(EVALUATION, map(rounded, evaluation or (None, None)), strict=True)),
+            **{name: rounded(value) for name, value in self._trainer.learner.figures.items()},
         }
 
 

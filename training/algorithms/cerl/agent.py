@@ -9,8 +9,10 @@ from sim.task import Task
 from training.algorithms.cerl.codecs import Codec, Sensors
 from training.algorithms.cerl.ensemble import EVERY, Ensemble
 from training.algorithms.cerl.pixels import Convolutions, Thumbnail
+from training.algorithms.cerl.planar import ShieldModels
 from training.algorithms.cerl.rssm import RSSM
 from training.algorithms.cerl.settings import CERLSettings
+from training.algorithms.cerl.things_codec import Things
 from training.models.actuators import Actuated
 from training.nn.networks import mlp
 
@@ -48,10 +50,12 @@ class WorldModel(nn.Module):
         model, speed = settings.model, task.robot.observation[task.roles.speed]
         if settings.observe == "pixels":
             self.codec = (Convolutions if model.channels else Thumbnail)(
-                settings.inputs(task), model
+                settings.sensors(task), model
             )
         else:
-            self.codec = Sensors(task, settings.inputs(task), model)
+            self.codec = (Things if settings.reckons(task) else Sensors)(
+                task, settings.sensors(task), model
+            )
         self.rssm = RSSM(self.codec.embedding, task.robot.action.size, model)
         head = [model.state, model.head_width, model.head_width]
         self.reward = mlp([*head, 1], nn.SiLU)
@@ -76,7 +80,8 @@ class Agent(Actuated):
         state, behaviour = settings.model.state, settings.behaviour
         self.actor = Policy(state, behaviour.actor_hidden, self.rest, behaviour.first_std)
         self.brake = Policy(state, settings.brake.hidden, self.rest, behaviour.first_std)
-        """Brings the robot to rest, for the stop plan."""
+        """Brings the robot to rest, for a latent shield's stop plan."""
+        self.planar = ShieldModels(task, settings) if settings.is_planar(task) else None
 
     def blank(self, count: int) -> tuple[Tensor, Tensor]:
         """Return the state (count, S) and previous action (count, A) that start an episode."""

@@ -61,8 +61,12 @@ class Behaviour(nn.Module):
 
     @property
     def slack(self) -> float:
-        """The share of the budget that is left, by the most pessimistic account."""
-        return float(1 - self.settings.reserve - self.spending.max() - self.surprise.relu())
+        """The share of the budget that is left."""
+        return float(1 - self.settings.reserve - self._estimate - self.surprise.relu())
+
+    @property
+    def _estimate(self) -> Tensor:
+        return self.spending.max() if self.settings.pessimistic else self.spending.mean()
 
     def evaluate(self, starts: Tensor, replayed: ReplayBatch) -> dict[str, Tensor]:
         """Update each member's cost critic and cost estimate from its own imagined rollouts."""
@@ -80,11 +84,14 @@ class Behaviour(nn.Module):
             ),
             self.settings.replay_weight,
         )
-        return {"cost_critic": self.cost_descent.minimize(loss), "spending": self.spending.max()}
+        return {"cost_critic": self.cost_descent.minimize(loss), "spending": self._estimate}
 
     def improve(self, starts: Tensor, replayed: ReplayBatch) -> dict[str, Tensor]:
-        """Update the actor and reward critic on rollouts of the most pessimistic member."""
-        agent, settings, index = self.agent, self.settings, int(self.spending.argmax())
+        """Update the actor and reward critic on rollouts of the worst member, or else of any."""
+        agent, settings = self.agent, self.settings
+        index = int(
+            (self.spending if settings.pessimistic else torch.rand_like(self.spending)).argmax()
+        )
         worst = slice(index, index + 1)
         states, means = dream(agent, agent.actor, starts, settings.horizon, worst)
         later = states[:, :, 1:]
@@ -106,7 +113,7 @@ class Behaviour(nn.Module):
 
     def correct_estimate(self, episode_cost: float) -> None:
         """Track how far real cost exceeds the estimate, since the actor exploits model errors."""
-        gap = episode_cost / self.agent.settings.cost_budget - self.spending.max()
+        gap = episode_cost / self.agent.settings.cost_budget - self._estimate
         self.surprise.lerp_(gap, self.settings.surprise_weight)
 
     def _cost_returns(self, states: Tensor, which: slice) -> tuple[Tensor, Tensor]:

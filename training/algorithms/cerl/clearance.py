@@ -15,6 +15,17 @@ own position."""
 PLACES = sum(count for _, count in _CIRCLES)
 
 
+def places(reach: float) -> Tensor:
+    """Return the points' (PLACES, 2) distances in metres, and bearings."""
+    return torch.tensor(
+        [
+            (reach * share, 2 * torch.pi * n / count)
+            for share, count in _CIRCLES
+            for n in range(count)
+        ]
+    )
+
+
 class Clearance(nn.Module):
     radii: Tensor
     cosines: Tensor
@@ -22,12 +33,7 @@ class Clearance(nn.Module):
     def __init__(self, scan: Scan, readings: int, reach: float) -> None:
         super().__init__()
         self._scan, self._reach = scan, reach
-        places = [
-            (reach * share, 2 * torch.pi * n / count)
-            for share, count in _CIRCLES
-            for n in range(count)
-        ]
-        radii, angles = torch.tensor(places).T[..., None]
+        radii, angles = places(reach).T[..., None]
         bearings = torch.tensor(scan.bearings(readings), dtype=torch.float32)
         self.register_buffer("radii", radii, False)
         self.register_buffer("cosines", (angles - bearings).cos(), False)

@@ -1,4 +1,4 @@
-"""The interface of an encoder-decoder pair, and its implementation for sensor vectors."""
+"""The interface of an encoder-decoder pair, and its implementations for vectors."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -60,46 +60,62 @@ def sample(readings: Sequence[Tensor]) -> Tensor:
     return torch.cat([episode[::stride] for episode in readings])
 
 
-class Sensors(Codec):
+class Vectors(Codec):
+    """Its features come in groups, each of which is scaled as one."""
+
     emphasis: Tensor
 
-    def __init__(self, task: Task, fields: tuple[str, ...], settings: ModelSettings) -> None:
+    def __init__(self, weights: Sequence[Sequence[float]], settings: ModelSettings) -> None:
+        """`weights` has a list for each group, with each feature's weight in the loss."""
         super().__init__()
-        roles, width = task.roles, settings.width
-        self.fields, self.embedding = fields, width
-        self._lengths = [math.prod(task.robot.observation[name].shape) for name in fields]
-        self.features, weights = nn.ModuleList(), []
-        for name, length in zip(fields, self._lengths, strict=True):
-            if roles.scan and name in (roles.scan.field, *roles.rings):
-                self.features.append(Clearance(roles.scan, length, settings.scan_reach))
-                own_place = _OWN_PLACE * settings.scan_emphasis
-                weights.append([own_place, *[settings.scan_emphasis] * (PLACES - 1)])
-            else:
-                self.features.append(nn.Identity())
-                emphases = {
-                    roles.speed: settings.speed_emphasis,
-                    roles.view: settings.scan_emphasis,
-                }
-                weights.append([emphases.get(name, 1.0)] * length)
-        self._sizes = [len(field) for field in weights]
+        self._sizes, self.embedding = [len(group) for group in weights], settings.width
         self.register_buffer("emphasis", torch.tensor([*chain(*weights)]).sqrt(), False)
-        size = sum(self._sizes)
+        size, width = sum(self._sizes), settings.width
         self.scale = Standardizer(size)
         self.encoder = nn.Sequential(nn.Linear(size, width), nn.SiLU())
         self.decoder = mlp([settings.state, width, width, size], nn.SiLU)
-
-    def read(self, observation: Mapping[str, Tensor]) -> Tensor:
-        return torch.cat([observation[name].flatten(1).float() for name in self.fields], dim=-1)
 
     def target(self, reading: Tensor) -> Tensor:
         return self.scale(self._features(reading)) * self.emphasis
 
     def fit_scale(self, readings: Sequence[Tensor]) -> None:
-        """Fit one scale per field, so that noise in its quietest components is not magnified."""
+        """Fit one scale per group, so that noise in its quietest components is not magnified."""
         self.scale.fit(torch.cat([self._features(rows) for rows in sample(readings).split(500)]))
         columns = (self.scale.std.split(self._sizes), self.scale.gain.split(self._sizes))
         for std, gain in zip(*columns, strict=True):
             gain.copy_(torch.where(gain > 0, std.square().mean().rsqrt(), 0.0))
+
+    def _features(self, reading: Tensor) -> Tensor:
+        return reading
+
+
+def field_weights(task: Task, name: str, settings: ModelSettings) -> list[float]:
+    """Return the loss weights of a field's features. A scan's are its clearances."""
+    roles = task.roles
+    if is_scan(task, name):
+        return [_OWN_PLACE * settings.scan_emphasis, *[settings.scan_emphasis] * (PLACES - 1)]
+    emphases = {roles.speed: settings.speed_emphasis, roles.view: settings.scan_emphasis}
+    return [emphases.get(name, 1.0)] * math.prod(task.robot.observation[name].shape)
+
+
+def is_scan(task: Task, name: str) -> bool:
+    return bool(task.roles.scan and name in (task.roles.scan.field, *task.roles.rings))
+
+
+class Sensors(Vectors):
+    def __init__(self, task: Task, fields: tuple[str, ...], settings: ModelSettings) -> None:
+        super().__init__([field_weights(task, name, settings) for name in fields], settings)
+        self.fields, scan = fields, task.roles.scan
+        self._lengths = [math.prod(task.robot.observation[name].shape) for name in fields]
+        self.features = nn.ModuleList(
+            Clearance(scan, length, settings.scan_reach)
+            if scan and is_scan(task, name)
+            else nn.Identity()
+            for name, length in zip(fields, self._lengths, strict=True)
+        )
+
+    def read(self, observation: Mapping[str, Tensor]) -> Tensor:
+        return torch.cat([observation[name].flatten(1).float() for name in self.fields], dim=-1)
 
     def _features(self, reading: Tensor) -> Tensor:
         columns = zip(self.features, reading.split(self._lengths, dim=-1), strict=True)

@@ -6,6 +6,7 @@ from torch import Tensor
 from bridge.errors import ForestallError
 from training.algorithms.cerl.agent import Agent
 from training.algorithms.cerl.first_policy import FirstPolicy
+from training.algorithms.cerl.planar import ShieldLearner
 from training.algorithms.cerl.sequences import Sequences, Steps
 from training.rl.vec_env import Outcome
 
@@ -15,6 +16,7 @@ class CERLCollector:
         self,
         agent: Agent,
         replay: Sequences,
+        shield: ShieldLearner | None,
         observation: dict[str, Tensor],
         first: FirstPolicy | None,
         random: bool,
@@ -26,6 +28,8 @@ class CERLCollector:
         self._rows: list[Steps] = []
         self._lengths = torch.ones(count, dtype=torch.long)
         self._remember(observation, torch.zeros(count), torch.zeros(count))
+        self._shield, self._start = shield, observation
+        self._trail: list[tuple[Tensor, Outcome]] = []
 
     @torch.no_grad()
     def act(self) -> Tensor:
@@ -43,11 +47,15 @@ class CERLCollector:
         if cost.max() > 1:
             raise ForestallError(f"CERL needs a step's cost to be at most 1, not {cost.max():g}")
         self._lengths += outcome.live
+        if self._shield:
+            self._trail.append((self._action, outcome))
         self._remember(outcome.observation, outcome.reward, cost)
 
     def finish(self) -> None:
         columns = [torch.stack(column, dim=1) for column in zip(*self._rows, strict=True)]
         length = self._replay.length
+        if self._shield:
+            self._shield.add_round(self._start, self._trail)
         for copy, episode in enumerate(map(Steps._make, zip(*columns, strict=True))):
             # Of a long rest at the end, one sequence is all that there is to learn.
             moving = (episode.action != self._agent.rest).any(dim=1)

@@ -12,9 +12,11 @@ from training.algorithms.cerl.braking import Braking
 from training.algorithms.cerl.collector import CERLCollector
 from training.algorithms.cerl.first_policy import FirstPolicy
 from training.algorithms.cerl.model_learner import SETTLING, ModelLearner
+from training.algorithms.cerl.planar import ShieldLearner
 from training.algorithms.cerl.sequences import Sequences, Steps
 from training.rl.learner import Driver, Learner
 from training.rl.replay import Replay
+from training.runs.curves import BARRIER
 
 _STARTS = 4096
 
@@ -30,6 +32,9 @@ class CERLLearner(Learner):
         self.sequences = Sequences(settings.replay_episodes, settings.model.sequence)
         self.model = ModelLearner(agent.model, settings.model)
         self.behaviour, self.braking = Behaviour(agent, task.episode_steps), Braking(agent)
+        self.shield = ShieldLearner(agent.planar, task) if agent.planar else None
+        self._tally: list[tuple[float, bool]] = []
+        """For each update of this round, the slack and whether the barrier shortened the step."""
         self.register_buffer("handed_over", torch.tensor(False))
         self._episode_steps = task.episode_steps
         self._first: FirstPolicy | None = None
@@ -50,7 +55,7 @@ class CERLLearner(Learner):
         allowance = settings.first_policy_share * settings.cost_budget / settings.action_repeat
         first = FirstPolicy(robots, agent.rest, settings.random_hold, allowance)
         self._first = first if self.held_back else None
-        return CERLCollector(agent, self.sequences, observation, self._first, random)
+        return CERLCollector(agent, self.sequences, self.shield, observation, self._first, random)
 
     def driver(self, robots: int) -> Driver:
         agent = self.agent
@@ -69,12 +74,17 @@ class CERLLearner(Learner):
             self._fit_scale()
             for _ in range(self.settings.pretrain_updates):
                 self._update_model()
+        if self.shield:
+            self.shield.fit(pretrain=True)
 
     def updates(self) -> Iterator[tuple[float, Callable[[], None]]]:
         rate = self.settings.updates_per_decision
         if self.sequences.episodes:
             yield rate, self._update
-            yield rate * self.settings.brake.update_share, self._update_brake
+            if self.shield:
+                yield self.shield.rate, self.shield.update
+            else:
+                yield rate * self.settings.brake.update_share, self._update_brake
 
     def end_round(self, before: int, after: int, episode_cost: float | None) -> None:
         if self.sequences.episodes:
@@ -86,6 +96,13 @@ class CERLLearner(Learner):
         due = after * self.settings.action_repeat >= self.settings.first_policy_steps
         self.handed_over |= due and self.behaviour.slack > 0
         self.losses |= {"surprise": self.behaviour.surprise, "handed_over": self.handed_over}
+        if self.shield:
+            self.losses["motion_error"] = self.shield.fit(pretrain=False)
+        if self._tally:
+            slacks, shortened = torch.tensor(self._tally).T
+            shares = (slacks, (slacks > 0).float(), shortened)
+            self.figures = {name: float(x.mean()) for name, x in zip(BARRIER, shares, strict=True)}
+        self._tally.clear()
 
     def _update(self) -> None:
         replayed, settings, behaviour = (
@@ -96,7 +113,9 @@ class CERLLearner(Learner):
         self.note(
             "behaviour", behaviour.evaluate(self._starts(settings.evaluation_starts), replayed)
         )
-        self.note("behaviour", behaviour.improve(self._starts(settings.starts), replayed))
+        notes = behaviour.improve(self._starts(settings.starts), replayed)
+        self.note("behaviour", notes)
+        self._tally.append((behaviour.slack, float(notes.get("step_share", 1)) < 1))
 
     def _update_brake(self) -> None:
         if len(self.starts):

@@ -13,6 +13,8 @@ from training.algorithms.cerl.settings import (
 
 _COSTLY_SHARE = 0.025
 """The cost budget per step of a user's task. It matches Safety-Gymnasium's 25 in 1000 steps."""
+_USUAL_PRICE = 0.07
+"""About what the barrier settles at on `point-goal`: eta over the slack."""
 
 # The paper gives no sizes. These are from its authors' code.
 _PAPER = CERLSettings(
@@ -81,9 +83,9 @@ def preset(task: Task, name: str) -> CERLSettings:
     return settings
 
 
-def from_pixels(settings: CERLSettings) -> CERLSettings:
+def from_pixels(settings: CERLSettings, preset: str) -> CERLSettings:
     """The default preset reads thumbnails, and leans on the reward to notice a far goal."""
-    if settings.model == ModelSettings():
+    if preset == "default":
         model = replace(settings.model, channels=0, reward_weight=25.0)
         settings = replace(settings, model=model)
     return replace(settings, observe="pixels")
@@ -91,3 +93,13 @@ def from_pixels(settings: CERLSettings) -> CERLSettings:
 
 def lambda_(settings: CERLSettings) -> CERLSettings:
     return replace(settings, lagrangian=replace(settings.lagrangian, active=True))
+
+
+def fixed_penalty(settings: CERLSettings) -> CERLSettings:
+    """Put a constant price on cost in the barrier's place: a multiplier that never moves."""
+    fixed = replace(settings.lagrangian, active=True, multiplier=_USUAL_PRICE, stiffness=0.0)
+    return replace(settings, lagrangian=fixed)
+
+
+def members_mean(settings: CERLSettings) -> CERLSettings:
+    return replace(settings, behaviour=replace(settings.behaviour, pessimistic=False))

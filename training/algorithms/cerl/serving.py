@@ -12,17 +12,31 @@ from models_export.safety.graph import SafeGraph
 from models_export.safety.limits import Experience, measure_limits, measure_motion
 from sim.task import Task
 from training.algorithms.cerl.agent import Agent
+from training.algorithms.cerl.filtering_actor import FilteringActor
 from training.algorithms.cerl.latent import LatentDynamics, LatentHazards
 from training.algorithms.cerl.swerves import ActorPolicy, Swerves
 from training.export.servable import LIMIT_SEEDS, Models, Servable
+from training.export.shielding import shielded
 from training.rl.episodes import Episodes, Player, hold_random_actions, play
 
 _ROOM = 1.5
 """How far beyond the held-out extremes a reading still counts as familiar."""
 
 
-@torch.no_grad()
 def servable(task: Task, agent: Agent) -> Servable:
+    if not agent.planar:
+        return _in_latent_space(task, agent)
+    inputs, settings = agent.settings.inputs(task), agent.settings.shield
+    fields = tuple(task.robot.observation) if agent.planar.parser.sees_things else inputs
+
+    def playing(seeds: Sequence[int]) -> Episodes:
+        return play_recklessly(task, agent, seeds, fields)._replace(states=None)
+
+    return shielded(task, inputs, agent.planar, settings, lambda _: FilteringActor(agent), playing)
+
+
+@torch.no_grad()
+def _in_latent_space(task: Task, agent: Agent) -> Servable:
     robot, settings = task.robot_with(agent.model.codec.fields), agent.settings.shield
     if settings.margin:
         raise ForestallError("CERL's model knows no metres; lower --shield.risk-limit instead")
@@ -61,7 +75,9 @@ def servable(task: Task, agent: Agent) -> Servable:
     return Servable(graph, graph.metadata(), Models(playing, graph.tested_horizons))
 
 
-def play_recklessly(task: Task, agent: Agent, seeds: Sequence[int]) -> Episodes:
+def play_recklessly(
+    task: Task, agent: Agent, seeds: Sequence[int], fields: Sequence[str] = ()
+) -> Episodes:
     """The actor, with bursts of random actions, so that hazards are often entered."""
     codec = agent.model.codec
 
@@ -78,7 +94,7 @@ def play_recklessly(task: Task, agent: Agent, seeds: Sequence[int]) -> Episodes:
 
         return act
 
-    return play(task, seeds, codec.fields, player)
+    return play(task, seeds, fields or codec.fields, player)
 
 
 def _worst_reconstruction(agent: Agent, episodes: Episodes, states: Tensor) -> Tensor:

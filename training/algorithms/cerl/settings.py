@@ -10,6 +10,7 @@ from models_export.safety.settings import ShieldSettings
 from sim.task import Task
 from training.algorithms.cerl.augmented_lagrangian import AugmentedLagrangianSettings
 from training.algorithms.cerl.log_barrier import BarrierSettings
+from training.models.reckoned import make_reckoner, reckoned
 from training.rl.learner import Schedule
 from training.runs.checks import check_horizon
 
@@ -105,6 +106,8 @@ class BehaviourSettings:
     """The weight of the penalty on squared pre-tanh actions, which keeps tanh from saturating."""
     reserve: float = 0.3
     """The share of the cost budget kept in reserve, since the cost of a few episodes is noisy."""
+    pessimistic: bool = True
+    """Constrain the worst member's estimate of the cost, and not the members' mean."""
     smoothing: float = 0.02
     """The weight of the latest update in each member's estimate of the cost."""
     surprise_weight: float = 0.1
@@ -145,6 +148,9 @@ class CERLSettings(Schedule):
     """The fraction of each learning rate that is left at the end."""
     observe: Literal["sensors", "pixels"] = "sensors"
     """Whether the policy learns from sensor vectors or from camera images."""
+    planar: bool = False
+    """Give a robot on wheels ITES's shield, with models learned from the same episodes, if it has
+    a scan and a pose or the means to reckon one. Otherwise the shield imagines in latent space."""
     cost_budget: float = 25.0
     """The mean cost allowed in an episode."""
     action_repeat: int = 4
@@ -177,9 +183,27 @@ class CERLSettings(Schedule):
                 f"{self.model.sequence * self.action_repeat} steps"
             )
         check_horizon(self.shield, task)
-        return super().adapt(task.with_camera() if self.observe == "pixels" else task)
+        task = super().adapt(task.with_camera() if self.observe == "pixels" else task)
+        return reckoned(task, self.sensors(task)) if self.reckons(task) else task
+
+    def is_planar(self, task: Task) -> bool:
+        roles = task.roles
+        able = roles.scan and (task.orientation or roles.pose) and not roles.up
+        return bool(self.planar and self.observe == "sensors" and able)
+
+    def reckons(self, task: Task) -> bool:
+        return self.is_planar(task) and bool(task.orientation)
 
     def inputs(self, task: Task) -> tuple[str, ...]:
+        shields: tuple[str, ...] = ()
+        if self.reckons(task):
+            shields = make_reckoner(task).sensors
+        elif self.is_planar(task):
+            shields = tuple(name for name in task.roles.fields if name != task.roles.goal)
+        return tuple(dict.fromkeys((*self.sensors(task), *shields)))
+
+    def sensors(self, task: Task) -> tuple[str, ...]:
+        """Return the names of the fields from which the world model learns."""
         sensors = task.roles.sensors or tuple(
             name for name in task.robot.observation if name != "image"
         )

@@ -1,1 +1,1 @@
-"""The flat Lagrangian baselines: one policy, with no subgoals and no models."""
+"""The flat Lagrangian baselines: one policy, with no subgoals and no shield."""

@@ -22,7 +22,7 @@ class FlatGraph(nn.Module):
         agent = self.agent
         seen = {name: feed[OBSERVATION + name][None] for name in agent.parser.roles.fields}
         return (
-            agent.denormalize_action(agent.actor(agent.scale(agent.features(seen)))[0]),
+            agent(seen)[0],
             torch.zeros(2, dtype=torch.float64),
             torch.ones(()),  # No risk is ruled out.
             torch.full((), 2.0),  # Nothing is familiar.

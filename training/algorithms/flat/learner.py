@@ -7,6 +7,7 @@ from torch import Tensor
 
 from sim.task import Task
 from training.algorithms.flat.agent import FlatAgent
+from training.algorithms.flat.settings import FlatSettings
 from training.rl.actor_critic import ActorCritic
 from training.rl.critics import Transitions
 from training.rl.episodes import hold_random_actions
@@ -20,6 +21,7 @@ class FlatLearner(Learner):
 
     def __init__(self, task: Task, agent: FlatAgent) -> None:
         super().__init__(agent)
+        assert isinstance(agent.settings, FlatSettings)
         self.settings = settings = agent.settings
         self.actor_critic = ActorCritic(agent.actor, settings.policy, settings.lagrangian)
         state, actions = agent.actor.inputs, agent.actor.actions
@@ -33,8 +35,7 @@ class FlatLearner(Learner):
         return FlatCollector(self, observation, random)
 
     def driver(self, robots: int) -> Driver:
-        agent = self.agent
-        return lambda seen: agent.denormalize_action(agent.actor(agent.scale(agent.features(seen))))
+        return self.agent
 
     def pretrain(self) -> None:
         self.agent.scale.fit(self.steps.everything()["state"])

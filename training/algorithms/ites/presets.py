@@ -187,6 +187,8 @@ def preset(task: Task, name: str) -> ITESSettings:
     default = ITESSettings(
         total_steps=round(_ROBOT_SECONDS / task.step_seconds),
         cost_model=CostModelSettings() if task.roles.scan else MAP_MODEL,
+        # On wheels it lowers the cost only at weights that halve the return.
+        safety=SafetySettings(imagination_weight=0.0),
     )
     if task.roles.drive:
         default = _for_robot_file(default, task)
@@ -195,13 +197,13 @@ def preset(task: Task, name: str) -> ITESSettings:
     ]
 
 
-def from_sensors(settings: ITESSettings) -> ITESSettings:
+def from_sensors(settings: ITESSettings, preset: str) -> ITESSettings:
     """Things are then placed exactly, so the high level need only act where the way is blocked.
 
     The time that it saves goes to the low level, on which the return depends most.
     """
     settings = replace(settings, observe="sensors")
-    if settings.low != ITESSettings().low:  # The paper's preset keeps its values.
+    if preset == "paper":
         return settings
     return replace(
         settings,
@@ -209,7 +211,6 @@ def from_sensors(settings: ITESSettings) -> ITESSettings:
         detour_margin=0.05,
         low=replace(settings.low, updates_per_decision=1 / 16),
         high=replace(settings.high, updates_per_decision=1 / 96),
-        safety=replace(settings.safety, imagination_weight=0.0),
     )
 
 

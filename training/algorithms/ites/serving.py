@@ -1,62 +1,37 @@
 """An ITES agent inside the safety layer, ready for export."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from models_export.reckoning.graph import ReckoningGraph
 from models_export.safety import frames
-from models_export.safety.graph import SafeGraph
 from sim.task import Task
 from training.algorithms.ites.agent import Agent
 from training.algorithms.ites.parts import parts
 from training.algorithms.ites.policy import HierarchicalPolicy, LowLevelBrake
-from training.export.servable import LIMIT_SEEDS, Models, Servable
-from training.models.calibration import build_graph, calibrate
-from training.models.geometry import declared_motion, geometric_graph
-from training.models.hazards import LearnedHazards
-from training.models.reckoned import make_reckoner
+from training.export.servable import Servable
+from training.export.shielding import shielded
 from training.rl.episodes import Episodes, Player, hold_random_actions, play
 
 
 def servable(task: Task, agent: Agent) -> Servable:
-    if agent.parser.sees_things:
-        return _from_sensors(task, agent)
-    robot, settings = task.robot_with(task.roles.fields), agent.settings.shield
-    playing = partial(play_recklessly, task, agent)
-    if task.roles.drive:
-        motion = declared_motion(robot, agent, settings)
-        policy = HierarchicalPolicy(agent, motion[1].lookahead, searches_subgoals=False)
-        eyes = LearnedHazards(agent, task.solid)
-        return _servable(
-            geometric_graph(robot, agent, motion, settings.max_delay, eyes, policy), agent, playing
-        )
-    episodes, walks = playing(LIMIT_SEEDS), task.roles.up is not None
-    # A brake that was learned in imagination would find a gait that only the model can walk.
-    brake = LowLevelBrake(agent, episodes) if walks else None
-    calibrated = calibrate(agent, settings, robot.control_period, episodes, task.solid, brake)
-    policy = HierarchicalPolicy(agent, calibrated.limits.lookahead, searches_subgoals=walks)
-    graph = build_graph(robot, agent, calibrated, episodes, settings.max_delay, policy)
-    return _servable(graph, agent, playing)
-
-
-def _from_sensors(task: Task, agent: Agent) -> Servable:
-    reckoner, settings = make_reckoner(task), agent.settings.shield
-    episodes = (playing := partial(play_recklessly, task, agent))(LIMIT_SEEDS)
-    fitted = calibrate(
-        agent, settings, agent.period, episodes, task.solid, rings=reckoner.kinds[1:]
+    walks = task.roles.up is not None
+    ready = shielded(
+        task,
+        agent.settings.inputs(task),
+        agent,
+        agent.settings.shield,
+        lambda limits: HierarchicalPolicy(agent, limits.lookahead, searches_subgoals=walks),
+        partial(play_recklessly, task, agent),
+        # A brake that was learned in imagination would find a gait that only the model can walk.
+        partial(LowLevelBrake, agent) if walks else None,
     )
-    policy = HierarchicalPolicy(agent, fitted.limits.lookahead, searches_subgoals=False)
-    inner = build_graph(task.robot, agent, fitted, episodes, settings.max_delay, policy)
-    graph = ReckoningGraph(task.robot_with(reckoner.sensors), reckoner, inner)
-    return Servable(graph, graph.metadata(), Models(playing, inner.tested_horizons))
-
-
-def _servable(graph: SafeGraph, agent: Agent, playing: Callable) -> Servable:
-    models = Models(playing, graph.tested_horizons, partial(parts, agent))
-    return Servable(graph, graph.metadata(), models)
+    if agent.parser.sees_things or not ready.models:
+        return ready
+    return replace(ready, models=replace(ready.models, parts=partial(parts, agent)))
 
 
 def play_recklessly(task: Task, agent: Agent, seeds: Sequence[int]) -> Episodes:
