@@ -28,7 +28,7 @@ _MAY_BE_ZERO = (
 _BELOW_ONE = (
     *("discount", "holdout", "occlusion", "near_share", "risk_limit", "hindsight"),
     *("cost_discount", "td_lambda", "reserve", "smoothing", "surprise_weight", "first_std"),
-    *("recovery_rate", "first_policy_share", "practice"),
+    *("max_cost_weight", "recovery_rate", "first_policy_share", "practice"),
 )
 
 

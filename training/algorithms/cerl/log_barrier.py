@@ -19,7 +19,7 @@ class BarrierSettings:
     smoothness: float = 100.0
     """An assumed bound on the constraint's curvature: the paper's M."""
     max_cost_weight: float = 0.03
-    """The initial limit on the cost gradient's share of a step's direction. At 1 it has none."""
+    """The initial limit on the cost gradient's share of a step's direction."""
     recovery_rate: float = 2e-5
     """Each step that hits the cost weight's limit raises it by this share of its distance to 1."""
 

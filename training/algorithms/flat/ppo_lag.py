@@ -76,15 +76,21 @@ class PPOCollector(Explorer):
     ) -> None:
         super().__init__(learner, observation, random)
         self._steps: list[Step] = []
+        self._state = super().state()
+
+    def state(self) -> Tensor:
+        """It is worked out once for each observation, which begins one step and ends another."""
+        return self._state
 
     def record(self, outcome: Outcome) -> None:
-        before, self.observation = self.state(), outcome.observation
+        features = self.agent.features(outcome.observation)
+        before, self._state = self._state, self.agent.scale(features)
         if self.random:
-            self.learner.warm.add(outcome.live, state=self.agent.features(self.observation))
+            self.learner.warm.add(outcome.live, state=features)
             return
         signals = torch.stack([outcome.reward, outcome.cost], dim=1)
         self._steps.append(
-            Step(before, self.draw, signals, self.state(), ~outcome.terminal, outcome.live)
+            Step(before, self.draw, signals, self._state, ~outcome.terminal, outcome.live)
         )
         if len(self._steps) == self.learner.settings.policy.rollout:
             self.finish()
