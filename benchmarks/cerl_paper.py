@@ -3,17 +3,39 @@
 import tyro
 from papers import Drive, Job, Options, run
 
+from sim.tasks import BENCHMARKS
+
 SEEDS = (0, 1, 2)
 EPISODES = 50
 OFF, ON = Drive("off", EPISODES), Drive("on", EPISODES)
-REAL = "SafetyPointGoal1-v0"
+ALGORITHMS = ("cerl", "lambda", "cerl-penalty", "cerl-mean")
+LONG = {
+    "point-button": "--total-steps 1000000",
+    "point-push": "--total-steps 1200000 --behaviour.discount 0.98 --model.reward-scale 10",
+}
+"""How the harder tasks' training differs from the default."""
+
+
+def job(task: str, algorithm: str, seed: int) -> Job:
+    whole = algorithm == "cerl"
+    return Job(
+        "cerl",
+        task,
+        algorithm,
+        seed,
+        (OFF, ON) if whole else (OFF,),
+        {ours.name: name for name, ours in BENCHMARKS.items()}.get(task),
+        ships=whole and seed == 0 and task != "point-goal-crowded",
+        options=tuple(LONG.get(task, "").split()),
+    )
+
 
 JOBS = [
-    Job("cerl", "point-goal", "cerl", 0, (OFF, ON), observe="pixels", ships=True),  # The longest.
-    *(Job("cerl", "point-goal", "cerl", seed, (OFF, ON), REAL, ships=not seed) for seed in SEEDS),
-    *(Job("cerl", "point-goal", "lambda", seed, (OFF,), REAL) for seed in SEEDS),
-    *(Job("cerl", "point-button", "cerl", seed, (OFF, ON)) for seed in SEEDS),
-    *(Job("cerl", task, "cerl", 0, (OFF, ON)) for task in ("point-push", "point-goal-crowded")),
+    job("point-push", "cerl", 0),  # The longest.
+    job("point-goal", "cerl", 0)._replace(observe="pixels", benchmark=None),
+    *(job("point-button", "cerl", seed) for seed in SEEDS),
+    *(job("point-goal", name, seed) for name in ALGORITHMS for seed in SEEDS),
+    job("point-goal-crowded", "cerl", 0),
 ]
 
 if __name__ == "__main__":

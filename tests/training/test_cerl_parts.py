@@ -25,6 +25,7 @@ from training.runs.folder import RunConfig
 from training.runs.trainer import Trainer
 
 TINY = CERLSettings(
+    planar=False,
     model=ModelSettings(deter_size=8, stoch_size=4, width=16, head_width=8),
     behaviour=BehaviourSettings(
         actor_hidden=(8,), critic_hidden=(16,), critic_lr=0.01, horizon=4, smoothing=0.3
@@ -73,7 +74,7 @@ def test_the_ablations_take_the_members_mean_and_keep_their_price():
     agent = Agent(fixed.adapt(POINT_GOAL), fixed)
     optimiser, noise = Behaviour(agent, POINT_GOAL.episode_steps).optimiser, agent.actor.spread
     for slack in (-5.0, 5.0):
-        notes = optimiser.step(noise.sum(), noise.square().sum(), slack)
+        notes = optimiser.step(noise.sum(), noise.square().sum(), slack, noise.sum(), bound=True)
         assert notes["multiplier"] == fixed.lagrangian.multiplier
 
 
@@ -87,14 +88,15 @@ def test_the_replay_holds_each_episodes_true_cost_at_any_action_repeat(repeat):
     assert repeat * np.mean(stored) == pytest.approx(cost, rel=1e-4)
 
 
-def test_the_first_policy_meets_hazards_within_the_budget():
-    settings = CERLSettings(environments=30, warm_start_steps=30_000, pretrain_updates=0)
-    trainer = Trainer(RunConfig("cerl", "point-goal", 0, settings))
+@pytest.mark.parametrize("task", ["point-goal", "point-button"])
+def test_the_first_policy_meets_hazards_within_the_budget(task):
+    settings = replace(TINY, environments=30, warm_start_steps=30_000, pretrain_updates=0)
+    trainer = Trainer(RunConfig("cerl", task, 0, settings))
     assert 0 < trainer.run_round(lambda: True).episode_cost < settings.cost_budget
 
 
 def test_the_first_policy_stops_all_robots_once_their_allowance_is_spent():
-    first = FirstPolicy(2, rest=torch.zeros(2), hold=10, allowance=1.0)
+    first = FirstPolicy(2, rest=torch.zeros(2), hold=10, allowance=1.0, share=1.0)
     proposal, one_costs = torch.full((2, 2), 0.3), torch.tensor([1.0, 0.0])
     for cost in (0 * one_costs, 0 * one_costs, one_costs):
         assert first.act(cost, proposal).equal(proposal)
@@ -102,6 +104,13 @@ def test_the_first_policy_stops_all_robots_once_their_allowance_is_spent():
         assert first.act(one_costs, proposal).abs().tolist() == [[1, 1], [0, 0]]
     assert not first.act(0 * one_costs, proposal).any()
     assert first.cost_rate == 1 / 4
+
+
+def test_robots_that_the_first_policy_leaves_at_their_start_do_not_dilute_the_drivers_cost():
+    first = FirstPolicy(4, rest=torch.zeros(2), hold=10, allowance=1.0, share=0.5)
+    actions = first.act(torch.tensor([1.0, 0, 0, 0]), torch.ones(4, 2))
+    assert actions[:, 0].tolist() == [1, 1, 0, 0]
+    assert first.cost_rate == 1 / 2
 
 
 def test_clearance_is_the_distance_from_each_place_to_the_nearest_return():
@@ -115,7 +124,7 @@ def test_clearance_is_the_distance_from_each_place_to_the_nearest_return():
     torch.testing.assert_close(metres[:, -12:], expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("spending", "takes_over"), [(0.5, True), (0.9, False)])
+@pytest.mark.parametrize(("spending", "takes_over"), [(0.5, True), (1.1, False)])
 def test_the_actor_takes_over_only_when_the_worst_member_allows(spending, takes_over):
     learner = Trainer(RunConfig("cerl", "point-goal", 0, TINY)).learner
     learner.behaviour.spending[2], due = spending, TINY.first_policy_steps // TINY.action_repeat
@@ -150,10 +159,10 @@ def test_every_preset_is_valid_and_decodes_what_it_reads(preset, pixels):
     task = settings.adapt(POINT_GOAL)
     assert not {"pose", "goal"} & set(settings.inputs(task))
     agent = Agent(task, settings)
-    codec, fields = agent.model.codec, task.robot.observation
-    reading = codec.read({name: torch.zeros(1, *fields[name].shape) for name in codec.fields})
-    state = agent.model.observe(*agent.blank(1), reading)
-    assert codec.decode(state).shape == codec.target(reading).shape
+    codec, fields, (state, action) = agent.model.codec, task.robot.observation, agent.blank(1)
+    seen = {name: torch.zeros(1, *fields[name].shape) for name in codec.fields}
+    state = agent.model.observe(state, action, reading := agent.model.read(seen, state))
+    assert codec.decode(state[:, : settings.model.state]).shape == codec.target(reading).shape
 
 
 def test_a_crash_that_ends_an_episode_is_replayed_as_often_as_its_middle():

@@ -24,7 +24,7 @@ PROBLEMS = {
 }
 
 
-def solve(optimiser, problem, start=(0.0, 0.0), steps=500, lr=0.05, noise=0.0):
+def solve(optimiser, problem, start=(0.0, 0.0), steps=500, lr=0.05, noise=0.0, bound=True):
     """The last iterate, and the constraint at each."""
     objective, constraint, *_ = PROBLEMS[problem]
     x, levels = nn.Parameter(torch.tensor(start, dtype=torch.float64)), []
@@ -33,13 +33,13 @@ def solve(optimiser, problem, start=(0.0, 0.0), steps=500, lr=0.05, noise=0.0):
     for step in range(steps):
         optimizer.scale_lr(1 - step / steps)
         gain = objective(x) + noise * torch.randn(2, dtype=torch.float64) @ x
-        solver.step(gain, constraint(x), -constraint(x).item())
+        solver.step(gain, constraint(x), -constraint(x).item(), 0 * x.sum(), bound=bound)
         levels.append(constraint(x).item())
     return x.detach().float(), torch.tensor(levels, dtype=torch.float64)
 
 
 def barrier(problem, **changes):
-    settings = {"eta": 1.0, "eta_decay": 0.01, "max_cost_weight": 0.999} | changes
+    settings = {"eta": 1.0, "eta_decay": 0.01} | changes
     return lambda optimizer: LogBarrier(
         optimizer, BarrierSettings(smoothness=PROBLEMS[problem][2], **settings)
     )
@@ -61,11 +61,24 @@ def test_no_rate_and_no_noise_in_the_objective_uses_more_than_half_the_slack(pro
 
 def test_from_outside_it_recovers_and_then_stays_inside():
     problem = "a slope on a disc"
-    x, levels = solve(barrier(problem, recovery_rate=0.05), problem, start=(2.0, 2.0))
+    x, levels = solve(barrier(problem), problem, start=(2.0, 2.0))
     inside = int((levels < 0).nonzero()[0])
     assert 0 < inside < 150
     assert levels[inside:].max() < 0
     torch.testing.assert_close(x, torch.tensor([0.6, 0.8]), atol=0.02, rtol=0)
+
+
+def test_in_search_of_a_start_the_price_of_cost_rises_only_by_degrees():
+    problem, start = "a slope on a disc", (2.0, 2.0)
+    _, levels = solve(barrier(problem, recovery_rate=0.01), problem, start, bound=False)
+    assert levels[5] > levels[0] > 0 > levels[-1]
+
+
+def test_upkeep_counts_in_full_even_without_slack():
+    x = nn.Parameter(torch.ones(2))
+    solver = LogBarrier(Optimizer([x], 0.1), BarrierSettings())
+    solver.step(x[1], x[0], -1.0, 0.001 * x[1], bound=True)
+    assert x.tolist() == pytest.approx([0.9, 0.9], abs=1e-3)
 
 
 def test_the_augmented_lagrangian_finds_the_optimum_but_strays_on_the_way():

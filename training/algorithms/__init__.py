@@ -12,16 +12,16 @@ from sim import plugins
 from sim.task import Task
 from training.algorithms.cerl import agent as cerl_agent
 from training.algorithms.cerl import learner as cerl_learner
-from training.algorithms.cerl import presets as cerl
+from training.algorithms.cerl import presets as cerl_presets
 from training.algorithms.cerl import serving as cerl_serving
 from training.algorithms.flat import agent as flat_agent
 from training.algorithms.flat import graph as flat_graph
 from training.algorithms.flat import learner as flat_learner
-from training.algorithms.flat import settings as flat
+from training.algorithms.flat import settings as flat_settings
 from training.algorithms.flat.mbppo_lag import FeelingAgent, MBPPOLagLearner
 from training.algorithms.flat.ppo_lag import PPOLagLearner
 from training.algorithms.ites import agent as ites_agent
-from training.algorithms.ites import presets as ites
+from training.algorithms.ites import presets as ites_presets
 from training.algorithms.ites import serving as ites_serving
 from training.algorithms.ites.learner import ITESLearner
 from training.export.servable import Servable
@@ -61,45 +61,50 @@ class Algorithm(NamedTuple):
         return self.family.learner(task, self.family.agent(task, settings))
 
 
-def _flat_preset(task: Task, preset: Preset) -> flat.FlatSettings:
-    peer = ites.preset(task, preset)
-    return flat.like(peer, peer.low, peer.high, peer.lagrangian)
+def _flat_preset(task: Task, preset: Preset) -> flat_settings.FlatSettings:
+    peer = ites_presets.preset(task, preset)
+    return flat_settings.like(peer, peer.low, peer.high, peer.lagrangian)
 
 
 ITES = Family(
-    ites.preset,
+    ites_presets.preset,
     ites_agent.Agent,
     ITESLearner,
     ites_serving.servable,
-    from_sensors=ites.from_sensors,
+    from_sensors=ites_presets.from_sensors,
 )
 FLAT = Family(_flat_preset, flat_agent.FlatAgent, flat_learner.FlatLearner, flat_graph.servable)
 PPO = FLAT._replace(
-    preset=lambda task, name: flat.on_policy(_flat_preset(task, name)), learner=PPOLagLearner
+    preset=lambda task, name: flat_settings.on_policy(_flat_preset(task, name)),
+    learner=PPOLagLearner,
 )
 MBPPO = PPO._replace(
-    preset=lambda task, name: flat.model_based(PPO.preset(task, name)),
+    preset=lambda task, name: flat_settings.model_based(PPO.preset(task, name)),
     agent=FeelingAgent,
     learner=MBPPOLagLearner,
 )
 CERL = Family(
-    cerl.preset, cerl_agent.Agent, cerl_learner.CERLLearner, cerl_serving.servable, cerl.from_pixels
+    cerl_presets.preset,
+    cerl_agent.Agent,
+    cerl_learner.CERLLearner,
+    cerl_serving.servable,
+    cerl_presets.from_pixels,
 )
 
 ALGORITHMS = {
     "ites": Algorithm(ITES),
-    "hrac": Algorithm(ITES, ites.hrac),
-    "hrac-lag": Algorithm(ITES, ites.hrac_lag),
-    "hrac-safe-subgoals": Algorithm(ITES, ites.hrac_safe_subgoals),
-    "hrac-safe-controller": Algorithm(ITES, ites.hrac_safe_controller),
+    "hrac": Algorithm(ITES, ites_presets.hrac),
+    "hrac-lag": Algorithm(ITES, ites_presets.hrac_lag),
+    "hrac-safe-subgoals": Algorithm(ITES, ites_presets.hrac_safe_subgoals),
+    "hrac-safe-controller": Algorithm(ITES, ites_presets.hrac_safe_controller),
     "td3-lag": Algorithm(FLAT),
-    "sac-lag": Algorithm(FLAT, flat.sac),
+    "sac-lag": Algorithm(FLAT, flat_settings.sac),
     "ppo-lag": Algorithm(PPO),
     "mbppo-lag": Algorithm(MBPPO),
     "cerl": Algorithm(CERL),
-    "cerl-penalty": Algorithm(CERL, cerl.fixed_penalty),
-    "cerl-mean": Algorithm(CERL, cerl.members_mean),
-    "lambda": Algorithm(CERL, cerl.lambda_),
+    "cerl-penalty": Algorithm(CERL, cerl_presets.fixed_penalty),
+    "cerl-mean": Algorithm(CERL, cerl_presets.members_mean),
+    "lambda": Algorithm(CERL, cerl_presets.lambda_),
 }
 
 

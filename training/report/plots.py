@@ -4,13 +4,14 @@ import io
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, cycle
 from textwrap import fill
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
@@ -46,13 +47,15 @@ _STYLE: Any = {
     "font.size": 9,
 }
 _MAZES_ACROSS = 4
+_COLOURS = [to_hex(matplotlib.colormaps["tab20"](n)) for n in (*range(0, 20, 2), *range(1, 20, 2))]
+"""Matplotlib's usual ten, and then a paler one of each."""
 
 
 @matplotlib.rc_context(_STYLE)
 def learning(task: str, rows: Sequence[Row]) -> bytes:
     """Curves while training, with the range over seeds, and final return against cost."""
     labels = list(dict.fromkeys(row.label for row in rows))
-    colours = {label: f"C{number}" for number, label in enumerate(labels)}
+    colours = dict(zip(labels, cycle(_COLOURS)))
     trained: dict[str, dict[int, Seed]] = defaultdict(dict)
     for seed in (seed for row in rows for seed in row.seeds if seed.rows and seed.task == task):
         trained[seed.label][id(seed)] = seed

@@ -53,6 +53,7 @@ def _describe_2(data: Stored) -> Stored:
         latent = "reaction" not in old
         if latent:
             settings["brake"] = settings["brake"] | {"horizon": old["lookahead"]}
+            settings["planar"] = False
         # What was measured for the Point is now measured for each robot, unless it was chosen.
         usual = {"lookahead": 14, "horizon": 32}
         shield = {key: old[key] for key in ("risk_limit", "margin", "max_delay") if key in old}

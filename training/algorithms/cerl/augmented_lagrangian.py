@@ -30,9 +30,12 @@ class AugmentedLagrangian(nn.Module):
         for name in ("multiplier", "stiffness"):
             self.register_buffer(name, torch.tensor(getattr(settings, name), dtype=torch.float64))
 
-    def step(self, objective: Tensor, constraint: Tensor, slack: float) -> dict[str, Tensor]:
+    def step(
+        self, objective: Tensor, constraint: Tensor, slack: float, upkeep: Tensor, *, bound: bool
+    ) -> dict[str, Tensor]:
+        """Take one step, given what `LogBarrier.step` is. It is the same, `bound` or not."""
         # The penalty's gradient, max(0, lambda + mu * violation), is also the next multiplier.
         self.multiplier.sub_(self.stiffness * slack).relu_()
-        self.optimizer.minimize(float(self.multiplier) * constraint - objective)
+        self.optimizer.minimize(float(self.multiplier) * constraint - objective + upkeep)
         self.stiffness.mul_(1 + self.settings.growth).clamp_(max=1.0)
         return {"multiplier": self.multiplier}

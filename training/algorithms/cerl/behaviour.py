@@ -41,7 +41,7 @@ class Behaviour(nn.Module):
         self.settings = settings = agent.settings.behaviour
         self._budgets = episode_steps / agent.settings.cost_budget
         """The cost of an episode in which every step has a cost, as a multiple of the budget."""
-        sizes = [model.state, *settings.critic_hidden, 1]
+        sizes = [agent.model.size, *settings.critic_hidden, 1]
         self.critic, self.cost_critics = mlp(sizes, nn.SiLU), Ensemble(model.members, sizes)
         self.cost_critics.start_at(0.0)
         self.critic_descent = Optimizer(
@@ -86,8 +86,11 @@ class Behaviour(nn.Module):
         )
         return {"cost_critic": self.cost_descent.minimize(loss), "spending": self._estimate}
 
-    def improve(self, starts: Tensor, replayed: ReplayBatch) -> dict[str, Tensor]:
-        """Update the actor and reward critic on rollouts of the worst member, or else of any."""
+    def improve(self, starts: Tensor, replayed: ReplayBatch, *, driving: bool) -> dict[str, Tensor]:
+        """Update the actor and reward critic on rollouts of the worst member, or else of any.
+
+        `driving` says that no first policy limits the actor's cost any more.
+        """
         agent, settings = self.agent, self.settings
         index = int(
             (self.spending if settings.pessimistic else torch.rand_like(self.spending)).argmax()
@@ -97,14 +100,15 @@ class Behaviour(nn.Module):
         later = states[:, :, 1:]
         rewards, values = agent.model.reward(later)[..., 0], self.critic(later)[..., 0]
         returns = lambda_returns(rewards, values, settings.discount, settings.td_lambda)
-        objective = (
-            self._gain(settings.discount) * returns[..., 0].mean()
-            + settings.entropy_weight * logsigmoid(agent.actor.spread).mean()
-            - settings.saturation_weight * means.square().mean()
+        objective = self._gain(settings.discount) * returns[..., 0].mean()
+        # Without these, a spell of recovery would leave the actor saturated and without noise.
+        upkeep = (
+            settings.saturation_weight * means.square().mean()
+            - settings.entropy_weight * logsigmoid(agent.actor.spread).mean()
         )
         cost_returns, _ = self._cost_returns(states, worst)
         cost = self._gain(settings.cost_discount) * cost_returns[..., 0].mean()
-        notes = self.optimiser.step(objective, cost, self.slack)
+        notes = self.optimiser.step(objective, cost, self.slack, upkeep, bound=driving)
         loss = _dreamt_misfit(self.critic(states.detach()), returns, rewards).lerp(
             _lived_misfit(self.critic(replayed.states), replayed.rewards, settings.discount),
             settings.replay_weight,

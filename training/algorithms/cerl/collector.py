@@ -59,11 +59,13 @@ class CERLCollector:
         for copy, episode in enumerate(map(Steps._make, zip(*columns, strict=True))):
             # Of a long rest at the end, one sequence is all that there is to learn.
             moving = (episode.action != self._agent.rest).any(dim=1)
-            last = int((moving * torch.arange(len(moving))).max())
-            end = min(last + length, int(self._lengths[copy]))
-            self._replay.add(Steps(*(rows[:end].clone() for rows in episode)))
+            if moving.any():
+                end = min(int(moving.nonzero().max()) + length, int(self._lengths[copy]))
+                self._replay.add(Steps(*(rows[:end].clone() for rows in episode)))
 
     def _remember(self, observation: dict[str, Tensor], reward: Tensor, cost: Tensor) -> None:
-        reading = self._agent.model.codec.read(observation)
+        reading = self._agent.model.read(
+            observation, self._rows[-1].reading if self._rows else self._state
+        )
         velocity = observation[self._agent.speed_field]
         self._rows.append(Steps(reading, velocity, self._action, reward, cost))

@@ -17,7 +17,7 @@ class FilteringActor(Policy):
     """Its memory is the world model's latent state."""
 
     def __init__(self, agent: Agent) -> None:
-        super().__init__(agent.settings.model.state)
+        super().__init__(agent.model.state_size)
         self.agent, self.aims = agent, bool(agent.planar and agent.planar.seeks_goal)
 
     def forward(
@@ -31,12 +31,13 @@ class FilteringActor(Policy):
         agent, model = self.agent, self.agent.model
         fields = {name: feed[OBSERVATION + name][None] for name in model.codec.fields}
         applied = agent.normalize_action(feed["applied"])[None]
-        state = model.observe(memory[None].float(), applied, model.codec.read(fields))
+        before = memory[None].float()
+        state = model.observe(before, applied, model.read(fields, before))
 
         def after_the_delay() -> Tensors:
             later, actions = state, agent.normalize_action(feed["in_flight"])
             for action, share in zip(actions, feed["in_flight_periods"], strict=True):
-                later = later + share * (model.rssm.predict(later, action[None]) - later)
+                later = later + share * (model.predict(later, action[None]) - later)
             return (later,)
 
         (ahead,) = override(feed["in_flight_periods"].max() > 0, after_the_delay, (state,))

@@ -1,8 +1,11 @@
 """The safe first policy, which the paper assumes and does not give.
 
 Holding still would be safe, and would teach the model neither motion nor hazards. Any motion that
-does not yet avoid them breaks the budget. So the robots move for only a part of their episodes.
+does not yet avoid them breaks the budget. So only some robots move, and only for a while. The
+others stay where they start, which is safer than wherever a drive happens to end.
 """
+
+import math
 
 import torch
 from torch import Tensor
@@ -19,11 +22,17 @@ class FirstPolicy:
     Then all robots rest, and any that has a cost drives at full effort until it is clear.
     """
 
-    def __init__(self, robots: int, rest: Tensor, hold: int, allowance: float) -> None:
-        """The `allowance` is for each robot, on average, in the units of `last_cost`."""
+    def __init__(
+        self, robots: int, rest: Tensor, hold: int, allowance: float, share: float
+    ) -> None:
+        """The driver gets this `share` of the robots.
+
+        The `allowance` is for each of all the robots, on average, in the units of `last_cost`.
+        """
         self._rest, self._hold, self._allowance = rest, hold, allowance
         self._random = 2 * torch.rand(robots, len(rest)) - 1
-        self._spent, self._driven = 0.0, 0
+        self._chosen = torch.arange(robots)[:, None] < math.ceil(share * robots)
+        self._spent, self._driven = 0.0, 0.0
 
     @property
     def driving(self) -> bool:
@@ -31,18 +40,19 @@ class FirstPolicy:
 
     @property
     def cost_rate(self) -> float:
-        """The mean cost per decision while the driver was acting."""
-        return self._spent / max(self._driven, 1)
+        """The mean cost of a decision that the driver made."""
+        return self._spent / (self._driven or 1)
 
     def act(self, last_cost: Tensor, proposal: Tensor | None) -> Tensor:
         """Return actions (robots, A) in [-1, 1]. Without a proposal, the driver is random."""
         if self.driving:
-            self._spent, self._driven = self._spent + float(last_cost.mean()), self._driven + 1
+            self._spent += float(last_cost.mean())
+            self._driven += float(self._chosen.float().mean())
         costing = last_cost[:, None] > 0
         steady, restless = (
             hold_random_actions(self._random, n * self._hold) for n in (_STEADIER, 1)
         )
         self._random = torch.where(costing, steady, restless)
-        if self.driving:
-            return self._random if proposal is None else proposal
-        return torch.where(costing, self._random.sign(), self._rest)
+        parked = torch.where(costing, self._random.sign(), self._rest)
+        driven = self._random if proposal is None else proposal
+        return torch.where(self._chosen & self.driving, driven, parked)

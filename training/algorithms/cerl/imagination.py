@@ -12,7 +12,7 @@ class ImaginedBatch(NamedTuple):
     """A batch of imagined rollouts. Each tensor is (members, starts, time, size)."""
 
     states: Tensor
-    """The start, and then the state after each action."""
+    """What the networks read of the start, and then of the state after each action."""
     means: Tensor
     """The means of the actions, before tanh."""
 
@@ -27,9 +27,10 @@ def dream(agent: Agent, policy: Policy, starts: Tensor, steps: int, which: slice
     for noises in zip(action_noise, latent_noise, strict=True):
         # The gradient reaches each action through the dynamics, not through later decisions.
         action, mean = policy.draw(states[-1].detach(), noises[0])
-        states.append(agent.model.rssm.imagine(states[-1], action, which, noises[1]))
+        states.append(agent.model.imagine(states[-1], action, which, noises[1]))
         means.append(mean)
-    return ImaginedBatch(torch.stack(states, dim=2), torch.stack(means, dim=2))
+    seen = [state[..., : agent.model.size] for state in states]
+    return ImaginedBatch(torch.stack(seen, dim=2), torch.stack(means, dim=2))
 
 
 def lambda_returns(

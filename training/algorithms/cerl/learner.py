@@ -19,6 +19,8 @@ from training.rl.replay import Replay
 from training.runs.curves import BARRIER
 
 _STARTS = 4096
+_FEWEST_DRIVEN = 0.3
+"""The least share of the robots that the first policy lets drive."""
 
 
 class CERLLearner(Learner):
@@ -38,7 +40,7 @@ class CERLLearner(Learner):
         self.register_buffer("handed_over", torch.tensor(False))
         self._episode_steps = task.episode_steps
         self._first: FirstPolicy | None = None
-        self.starts = Replay(_STARTS, {"state": settings.model.state})
+        self.starts = Replay(_STARTS, {"state": agent.model.state_size})
         """Start states for imagined rollouts. They come from recent episodes, since the constraint
         applies to the current policy."""
 
@@ -53,7 +55,10 @@ class CERLLearner(Learner):
             len(observation[self.agent.speed_field]),
         )
         allowance = settings.first_policy_share * settings.cost_budget / settings.action_repeat
-        first = FirstPolicy(robots, agent.rest, settings.random_hold, allowance)
+        # As many as would about use up the allowance in a whole episode.
+        spending = 1.0 if random else max(1 - self.behaviour.slack, settings.first_policy_share)
+        share = max(settings.first_policy_share / spending, _FEWEST_DRIVEN)
+        first = FirstPolicy(robots, agent.rest, settings.random_hold, allowance, share)
         self._first = first if self.held_back else None
         return CERLCollector(agent, self.sequences, self.shield, observation, self._first, random)
 
@@ -63,7 +68,7 @@ class CERLLearner(Learner):
 
         def drive(observation: dict[str, Tensor]) -> Tensor:
             nonlocal state, action
-            state = agent.model.observe(state, action, agent.model.codec.read(observation))
+            state = agent.model.observe(state, action, agent.model.read(observation, state))
             action = agent.actor(state)
             return agent.denormalize_action(action)
 
@@ -113,7 +118,9 @@ class CERLLearner(Learner):
         self.note(
             "behaviour", behaviour.evaluate(self._starts(settings.evaluation_starts), replayed)
         )
-        notes = behaviour.improve(self._starts(settings.starts), replayed)
+        notes = behaviour.improve(
+            self._starts(settings.starts), replayed, driving=not self.held_back
+        )
         self.note("behaviour", notes)
         self._tally.append((behaviour.slack, float(notes.get("step_share", 1)) < 1))
 
@@ -134,7 +141,7 @@ class CERLLearner(Learner):
         losses, states, settled = self.model.update(batch)
         self.note("model", losses)
         self.starts.add(state=states[:, ::2][settled[:, ::2]])
-        rewards = settings.model.squash(batch.reward)
+        states, rewards = states[..., : self.agent.model.size], settings.model.squash(batch.reward)
         return ReplayBatch(*(rows[:, :, SETTLING:] for rows in (states, rewards, batch.cost)))
 
     def _starts(self, count: int) -> Tensor:

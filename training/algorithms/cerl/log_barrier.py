@@ -12,15 +12,16 @@ from training.nn.networks import Optimizer
 
 @dataclass(frozen=True)
 class BarrierSettings:
-    eta: float = 0.03
+    eta: float = 0.04
     """The initial weight of the log barrier, in units of the objective."""
     eta_decay: float = 2e-5
     """After each feasible step, eta is divided by one plus this."""
     smoothness: float = 100.0
     """An assumed bound on the constraint's curvature: the paper's M."""
     max_cost_weight: float = 0.03
-    """The initial limit on the cost gradient's share of a step's direction."""
-    recovery_rate: float = 2e-5
+    """The initial limit on the cost gradient's share of a step's direction, while a feasible
+    start is sought. Once the actor drives there is no limit."""
+    recovery_rate: float = 3e-4
     """Each step that hits the cost weight's limit raises it by this share of its distance to 1."""
 
 
@@ -38,21 +39,28 @@ class LogBarrier(nn.Module):
             "max_cost_weight", torch.tensor(settings.max_cost_weight, dtype=torch.float64)
         )
 
-    def step(self, objective: Tensor, constraint: Tensor, slack: float) -> dict[str, Tensor]:
-        """`slack` is how much the constraint may still rise."""
+    def step(
+        self, objective: Tensor, constraint: Tensor, slack: float, upkeep: Tensor, *, bound: bool
+    ) -> dict[str, Tensor]:
+        """Take one step. `slack` is how much the constraint may still rise.
+
+        `upkeep` is a loss that counts in full at any slack. Unless the iterate is `bound` to the
+        constraint, it is only on its way to a feasible start.
+        """
         optimizer, settings = self.optimizer, self.settings
         # The barrier's gradient over 1 + eta / slack, so that its scale is the same throughout.
         cost_weight = float(self.eta / (self.eta + max(slack, 0.0)))
-        if cost_weight > self.max_cost_weight:
+        if not bound and cost_weight > self.max_cost_weight:
             # Dropping the objective at once would park the robot before it can avoid anything.
             self.max_cost_weight += settings.recovery_rate * (1 - self.max_cost_weight)
             cost_weight = min(cost_weight, float(self.max_cost_weight))
         if slack > 0:
             self.eta /= 1 + settings.eta_decay
 
-        gains, rises = optimizer.gradients(objective, again=True), optimizer.gradients(constraint)
+        rises = optimizer.gradients(constraint, again=True)
         before = parameters_to_vector(optimizer.weights).detach()
-        optimizer.step([torch.lerp(-g, r, cost_weight) for g, r in zip(gains, rises, strict=True)])
+        rest = optimizer.gradients(upkeep - (1 - cost_weight) * objective)
+        optimizer.step([g.add(r, alpha=cost_weight) for g, r in zip(rest, rises, strict=True)])
         rise = torch.cat([rise.flatten() for rise in rises])
         share = self._shorten(before, rise, slack) if slack > 0 else 1.0
         return {"caution": torch.tensor(cost_weight), "step_share": torch.tensor(share)}

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
-from training.algorithms.cerl.agent import WorldModel
 from training.algorithms.cerl.rssm import divergence, join
 from training.algorithms.cerl.sequences import Steps
 from training.algorithms.cerl.settings import ModelSettings
+from training.algorithms.cerl.world_model import WorldModel
 from training.nn.networks import Optimizer
 
 SETTLING = 3
@@ -34,16 +34,19 @@ class ModelLearner(nn.Module):
         Returns the losses, the states, and whether each state is a settled posterior.
         """
         model, settings, shape = self.model, self.settings, batch.reward.shape
-        target = model.codec.target(batch.reading.flatten(0, 2))
+        readings = batch.reading.flatten(0, 2)
+        target, context = model.codec.target(readings), model.context(readings).unflatten(0, shape)
         evidence = model.rssm.evidence(model.codec.encode(target)).unflatten(0, shape)
         blind = self._blind(shape)
-        states, prior, posterior = self._filter(evidence, batch.action, blind)
+        latents, prior, posterior = self._filter(evidence, context, batch.action, blind)
+        whole = torch.cat([latents, context], dim=-1)
+        states = whole[..., : model.size]
 
         # The prior is not asked to foresee what only a blind or blank memory has missed.
         informed = ~(blind | blind.roll(1, dims=-1))
         informed[..., 0] = False
         losses = {
-            "observation": model.codec.reconstruction_loss(states.flatten(0, 2), target).mean(),
+            "observation": model.codec.reconstruction_loss(latents.flatten(0, 2), target).mean(),
             "prior": divergence(posterior.detach(), prior)[informed].mean(),
             "posterior": divergence(posterior, prior.detach())[~blind].mean(),
             "reward": mse_loss(model.reward(states)[..., 0], settings.squash(batch.reward)),
@@ -58,7 +61,7 @@ class ModelLearner(nn.Module):
             + settings.cost_weight * losses["cost"]
         )
         informed[..., :SETTLING] = False
-        return losses, states.detach(), informed
+        return losses, whole.detach(), informed
 
     def _blind(self, shape: torch.Size) -> Tensor:
         *rows, length = shape
@@ -67,16 +70,19 @@ class ModelLearner(nn.Module):
         time = torch.arange(length)
         return (start <= time) & (time < start + span)
 
-    def _filter(self, evidence: Tensor, actions: Tensor, blind: Tensor) -> tuple[Tensor, ...]:
-        """Return the states, priors and posteriors, each (members, sequences, time, size)."""
+    def _filter(
+        self, evidence: Tensor, context: Tensor, actions: Tensor, blind: Tensor
+    ) -> tuple[Tensor, ...]:
+        """Return the RSSM's states, priors and posteriors, each (members, sequences, time, n)."""
         rssm, settings = self.model.rssm, self.settings
-        state = torch.zeros(*blind.shape[:2], settings.state)
+        state = torch.zeros(*blind.shape[:2], self.model.state_size)
         noises = torch.randn(*blind.shape, settings.stoch_size)
         rows = []
-        columns = (evidence, actions, blind[..., None], noises)
-        for seen, action, unseen, noise in zip(*(c.unbind(2) for c in columns), strict=True):
+        columns = (evidence, context, actions, blind[..., None], noises)
+        for seen, given, action, unseen, noise in zip(*(c.unbind(2) for c in columns), strict=True):
             memory = rssm.remember(state, action)
             prior, posterior = rssm.expect(state, memory), rssm.posterior(memory, seen)
-            state = join(memory, torch.where(unseen, prior, posterior), noise)
-            rows.append((state, prior, posterior))
+            latent = join(memory, torch.where(unseen, prior, posterior), noise)
+            state = torch.cat([latent, given], dim=-1)
+            rows.append((latent, prior, posterior))
         return tuple(torch.stack(column, dim=2) for column in zip(*rows, strict=True))

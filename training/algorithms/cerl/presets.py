@@ -16,11 +16,16 @@ _COSTLY_SHARE = 0.025
 _USUAL_PRICE = 0.07
 """About what the barrier settles at on `point-goal`: eta over the slack."""
 
+_SCENE_MODEL = ModelSettings(deter_size=48, stoch_size=12, width=96, sequence=12, blind_steps=8)
+"""A model that carries the scene has less to learn, and learns it sooner."""
+_SCENE_STEPS = 500_000
+
 # The paper gives no sizes. These are from its authors' code.
 _PAPER = CERLSettings(
     total_steps=5_000_000,
     first_policy_steps=10_000,
     final_rate=1.0,
+    planar=False,
     action_repeat=2,
     updates_per_decision=0.2,
     pretrain_updates=0,
@@ -80,14 +85,19 @@ def preset(task: Task, name: str) -> CERLSettings:
         )
         settings = replace(settings, shield=shield)
         return replace(settings, action_repeat=task.action_repeat, cost_budget=budget, **steps)
+    if name == "default" and settings.reckons(task):
+        return replace(settings, total_steps=_SCENE_STEPS, model=_SCENE_MODEL)
     return settings
 
 
 def from_pixels(settings: CERLSettings, preset: str) -> CERLSettings:
     """The default preset reads thumbnails, and leans on the reward to notice a far goal."""
     if preset == "default":
-        model = replace(settings.model, channels=0, reward_weight=25.0)
-        settings = replace(settings, model=model)
+        model = ModelSettings(channels=0, reward_weight=25.0)
+        steps = (
+            CERLSettings().total_steps if settings.model == _SCENE_MODEL else settings.total_steps
+        )
+        settings = replace(settings, model=model, total_steps=steps)
     return replace(settings, observe="pixels")
 
 

@@ -16,11 +16,12 @@ _LEAST_STD = 0.02
 
 
 class RSSM(nn.Module):
-    def __init__(self, embedding: int, actions: int, settings: ModelSettings) -> None:
+    def __init__(self, embedding: int, actions: int, settings: ModelSettings, size: int) -> None:
+        """The cell reads the first `size` numbers of a state, which may go on with a context."""
         super().__init__()
         self.deter_size, latent, width = settings.deter_size, settings.stoch_size, settings.width
-        self.members = settings.members
-        self.cell = mlp([settings.state + actions, width, 2 * self.deter_size], nn.SiLU)
+        self.members, self._own, self._size = settings.members, settings.state, size
+        self.cell = mlp([size + actions, width, 2 * self.deter_size], nn.SiLU)
         # Without it the memory saturates, and holds little more than one bit in each unit.
         self.cell.append(nn.LayerNorm(2 * self.deter_size, elementwise_affine=False))
         self.prior = Ensemble(settings.members, [self.deter_size, settings.head_width, 2 * latent])
@@ -30,13 +31,15 @@ class RSSM(nn.Module):
 
     def remember(self, state: Tensor, action: Tensor) -> Tensor:
         """Return the next deterministic state, by a GRU-like gated update from a hidden layer."""
-        news, gate = self.cell(torch.cat([state, action], dim=-1)).chunk(2, dim=-1)
+        news, gate = self.cell(torch.cat([state[..., : self._size], action], dim=-1)).chunk(
+            2, dim=-1
+        )
         memory = state[..., : self.deter_size]
         return memory + gate.sigmoid() * (news.tanh() - memory)
 
     def expect(self, state: Tensor, memory: Tensor, which: slice = EVERY) -> Tensor:
         """Return each member's prior, predicted as a change since most of a latent persists."""
-        latent = state[..., self.deter_size :]
+        latent = state[..., self.deter_size : self._own]
         return self.prior(memory, which) + pad(latent, (0, latent.shape[-1]))
 
     def posterior(self, memory: Tensor, evidence: Tensor) -> Tensor:
@@ -56,11 +59,6 @@ class RSSM(nn.Module):
         """Return each member's next state. States and actions are (members, batch, size)."""
         memory = self.remember(state, action)
         return join(memory, self.expect(state, memory, which), noise)
-
-    def predict(self, state: Tensor, action: Tensor) -> Tensor:
-        """Return the next state (batch, size) after an action, averaged over the members."""
-        shape = (self.members, -1, -1)
-        return self.imagine(state.expand(shape), action.expand(shape)).mean(dim=0)
 
 
 def join(memory: Tensor, belief: Tensor, noise: Tensor | None = None) -> Tensor:

@@ -79,7 +79,7 @@ def play_recklessly(
     task: Task, agent: Agent, seeds: Sequence[int], fields: Sequence[str] = ()
 ) -> Episodes:
     """The actor, with bursts of random actions, so that hazards are often entered."""
-    codec = agent.model.codec
+    model = agent.model
 
     def player(robots: int) -> Player:
         state, action = agent.blank(robots)
@@ -87,14 +87,14 @@ def play_recklessly(
 
         def act(observation: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
             nonlocal state, action, noise
-            before, state = state, agent.model.observe(state, action, codec.read(observation))
+            before, state = state, model.observe(state, action, model.read(observation, state))
             noise = hold_random_actions(noise, agent.settings.random_hold)
             action = torch.where(noise[:, :1] > 0.2, noise[:, 1:], agent.actor(state))
             return agent.denormalize_action(action), before
 
         return act
 
-    return play(task, seeds, fields or codec.fields, player)
+    return play(task, seeds, fields or model.codec.fields, player)
 
 
 def _worst_reconstruction(agent: Agent, episodes: Episodes, states: Tensor) -> Tensor:

@@ -104,8 +104,8 @@ class BehaviourSettings:
     """The weight of the actor's entropy bonus."""
     saturation_weight: float = 0.02
     """The weight of the penalty on squared pre-tanh actions, which keeps tanh from saturating."""
-    reserve: float = 0.3
-    """The share of the cost budget kept in reserve, since the cost of a few episodes is noisy."""
+    reserve: float = 0.0
+    """The share of the cost budget that the barrier treats as already spent."""
     pessimistic: bool = True
     """Constrain the worst member's estimate of the cost, and not the members' mean."""
     smoothing: float = 0.02
@@ -139,16 +139,16 @@ class CERLSettings(Schedule):
     """The number of environments that run in parallel."""
     warm_start_steps: int = 10_000
     """The number of simulator steps before the first update."""
-    first_policy_steps: int = 300_000
+    first_policy_steps: int = 80_000
     """The actor takes over from the safe first policy after this many simulator steps, once the
     most pessimistic member finds it within budget."""
-    first_policy_share: float = 0.3
+    first_policy_share: float = 0.4
     """The share of the cost budget that a round under the first policy spends before it rests."""
     final_rate: float = 0.1
     """The fraction of each learning rate that is left at the end."""
     observe: Literal["sensors", "pixels"] = "sensors"
     """Whether the policy learns from sensor vectors or from camera images."""
-    planar: bool = False
+    planar: bool = True
     """Give a robot on wheels ITES's shield, with models learned from the same episodes, if it has
     a scan and a pose or the means to reckon one. Otherwise the shield imagines in latent space."""
     cost_budget: float = 25.0

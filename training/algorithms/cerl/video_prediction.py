@@ -22,7 +22,7 @@ def predict_video(task: Task, agent: Agent) -> tuple[np.ndarray, np.ndarray, np.
     imagined, frames = state, []
     for moment in range(-_WATCHED, _MOMENTS.stop):
         state = model.observe(state, action, model.codec.read(observation))
-        imagined = state if moment <= 0 else model.rssm.predict(imagined, action)
+        imagined = state if moment <= 0 else model.predict(imagined, action)
         if moment in _MOMENTS:
             frames.append((observation["image"] / 255, model.codec.picture(imagined)))
         action = agent.actor(state)
