@@ -6,6 +6,9 @@ BENCHMARK := .venv-safety-gymnasium/bin
 ROS := .venv-ros/bin
 STEP := act filter reset stop rearm _step _forget_episode _request _stamps
 
+# The tests start hundreds of processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-quick test-cpp test-ros mutate lint policies setup
 
 demo: $(DEMO)/.ready

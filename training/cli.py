@@ -1,5 +1,6 @@
 """The `training` command."""
 
+import gc
 import sys
 from typing import Any
 
@@ -13,6 +14,7 @@ def main() -> None:
 
 
 def _dispatch(arguments: list[str]) -> None:
+    gc.disable()  # Collecting among torch's modules would take a fifth of the start.
     import tyro
 
     # These need torch, even for their help.
@@ -23,6 +25,8 @@ def _dispatch(arguments: list[str]) -> None:
     from training.report.command import ReportCommand
     from training.sweep.command import SweepCommand
 
+    gc.freeze()
+    gc.enable()
     commands: dict[str, Any] = {
         "run": RunCommand,
         "resume": ResumeCommand,

@@ -125,4 +125,4 @@ def _encode(*items: records.McapRecord) -> bytes:
     builder = RecordBuilder()
     for item in items:
         item.write(builder)
-    return builder.end()
+    return bytes(builder.end())

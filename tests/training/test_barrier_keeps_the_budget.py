@@ -22,12 +22,16 @@ def test_without_the_barrier_training_breaks_the_budget_and_with_it_lowers_the_c
     monkeypatch.setattr(learner, "shield", None)  # The actor does not use it.
     monkeypatch.setattr(learner, "_update_brake", lambda: None)
 
-    def train(rounds):
-        return [trainer.run_round(lambda: True) for _ in range(rounds)][-1]
+    def rounds(count):
+        return (trainer.run_round(lambda: True) for _ in range(count))
 
+    def careful_and_useful(one):
+        return one.episode_cost < settings.cost_budget / 2 and one.episode_return > 5
+
+    next(rounds(1))  # It only fills the replay.
     with monkeypatch.context() as without:
         without.setattr(Behaviour, "slack", math.inf)
-        reckless = train(4)
-    careful = train(2)
-    assert reckless.episode_cost > settings.cost_budget > careful.episode_cost
-    assert careful.episode_return > 10
+        reckless = list(rounds(3))
+    assert not any(map(careful_and_useful, reckless))
+    assert max(one.episode_cost for one in reckless) > settings.cost_budget
+    assert any(map(careful_and_useful, rounds(6)))

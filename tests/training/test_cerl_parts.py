@@ -85,7 +85,7 @@ def test_the_replay_holds_each_episodes_true_cost_at_any_action_repeat(repeat):
     cost = trainer.run_round(lambda: True).episode_cost
     stored = [float(episode.cost.sum()) for episode in trainer.learner.sequences.episodes]
     assert cost > 0
-    assert repeat * np.mean(stored) == pytest.approx(cost, rel=1e-4)
+    assert repeat * sum(stored) / settings.environments == pytest.approx(cost, rel=1e-4)
 
 
 @pytest.mark.parametrize("task", ["point-goal", "point-button"])

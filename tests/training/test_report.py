@@ -37,6 +37,14 @@ def table(*paths):
     return cells
 
 
+def test_seeds_that_the_clock_stopped_at_nearly_one_length_share_a_row(tmp_path):
+    for seed, steps in enumerate((2000, 1900, 9000)):
+        trained(tmp_path / str(seed), "ites", seed, 1, steps=steps)
+    scores = compose([tmp_path])[0].tables[0]
+    assert "budget: 1,900 to 2,000 steps" in scores.caption
+    assert [(row[2], row[-1]) for row in scores.rows] == [("2", ""), ("1", "budget: 9,000 steps")]
+
+
 def test_seeds_are_pooled_and_unlike_rows_are_flagged(tmp_path):
     for seed, cost in enumerate((1, 2, 6)):
         trained(tmp_path / f"ites-{seed}", "ites", seed, cost)

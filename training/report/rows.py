@@ -1,5 +1,6 @@
 """Seeds gathered into rows, and what keeps rows from being compared as equals."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,14 +12,16 @@ from training.report.sources import Drive, Seed
 from training.runs import curves
 
 _LAST_ROUNDS = 3
+_SAME_LENGTH = 0.1
+"""The share by which the steps of a row's seeds may differ, as when the clock ends their runs."""
 
 
 class Conditions(NamedTuple):
     inputs: str
     simulator: str
     shield: str
-    budget: str
-    delay: str
+    budget: str = ""
+    delay: str = "0 ms"
 
 
 @dataclass
@@ -50,23 +53,26 @@ def apart(seeds: Sequence[Seed]) -> list[Seed]:
 
 def by_task(seeds: Sequence[Seed]) -> dict[str, list[Row]]:
     rows: dict[tuple, Row] = {}
-    seen = set()
+    seen, lengths = set(), defaultdict(list)
     for seed in seeds:
         for task, conditions, score, drive in _results(seed):
             label = seed.label if task == seed.task else f"{seed.label} (from {seed.task})"
             if drive and drive.controller:
                 label = f"{drive.controller} behind {label}"
-            key = task, label, conditions
+            lengths[label].append(steps := score["steps"])
+            alike = next(n for n in lengths[label] if math.isclose(n, steps, rel_tol=_SAME_LENGTH))
+            key = task, label, alike, conditions
             # Two drives of one policy are not two seeds, so the second gets a row of its own.
             while (key, seed.number) in seen:
-                key = task, f"{key[1]} (again)", conditions
+                key = task, f"{key[1]} (again)", alike, conditions
             seen.add((key, seed.number))
-            row = rows.setdefault(key, Row(*key))
+            row = rows.setdefault(key, Row(task, key[1], conditions))
             row.seeds.append(seed)
             row.scores.append(score)
             row.drives += [drive] if drive else []
     tasks = defaultdict(list)
     for row in rows.values():
+        row.conditions = row.conditions._replace(budget=_budget(row.values("steps")))
         tasks[row.task].append(row)
     return dict(sorted(tasks.items(), reverse=True))
 
@@ -91,13 +97,11 @@ def flags(row: Row, norm: Conditions) -> list[str]:
 
 def _results(seed: Seed) -> Iterator[tuple[str, Conditions, dict[str, float], Drive | None]]:
     for drive in sorted(seed.drives, key=lambda d: (d.shield != "on", d.action_delay)):
-        budget, training = _training(seed, drive.trained_steps)
+        training = _training(seed, drive.trained_steps)
         delay = f"{1000 * drive.action_delay:g} ms" + (
             "" if drive.compensated else ", uncompensated"
         )
-        conditions = Conditions(
-            ", ".join(drive.fields), drive.simulator, drive.shield, budget, delay
-        )
+        conditions = Conditions(", ".join(drive.fields), drive.simulator, drive.shield, delay=delay)
         yield drive.task, conditions, drive.scores | training, drive
     if seed.run and not seed.drives:
         # A round that began within the warm start took random actions.
@@ -107,28 +111,32 @@ def _results(seed: Seed) -> Iterator[tuple[str, Conditions, dict[str, float], Dr
         )
         whole = [row for row in own if row["return"] is not None][-_LAST_ROUNDS:]
         score = {k: float(np.mean([r[k] or 0 for r in whole])) for k in ("return", "cost") if whole}
-        budget, training = _training(seed)
         simulator = f"{seed.engine}, in the last {_LAST_ROUNDS} training rounds"
         shield, last = "as trained", seed.rows[-1] if seed.rows else {}
         if None not in (evaluated := [last.get(name) for name in curves.EVALUATION]):
             score = {"return": evaluated[0] or 0.0, "cost": evaluated[1] or 0.0}
             simulator, shield = f"{seed.engine}, in the last evaluation", "off"
-        conditions = Conditions(", ".join(seed.inputs), simulator, shield, budget, "0 ms")
-        yield seed.task, conditions, score | training, None
+        conditions = Conditions(", ".join(seed.inputs), simulator, shield)
+        yield seed.task, conditions, score | _training(seed), None
 
 
-def _training(seed: Seed, steps: float = 0) -> tuple[str, dict[str, float]]:
-    """The budget, and what it had taken by then. A run may have gone on since its export."""
+def _budget(steps: Sequence[float]) -> str:
+    ends = " to ".join(f"{n:,.0f}" for n in sorted({min(steps), max(steps)}))
+    return f"{ends} steps" if min(steps) else "unknown"
+
+
+def _training(seed: Seed, steps: float = 0) -> dict[str, float]:
+    """The steps, and what it had taken by then. A run may have gone on since its export."""
     steps = steps or (seed.rows and seed.rows[-1]["steps"]) or 0
     for count, row in enumerate(seed.rows, start=1):
         if row["steps"] == steps:
             rate = row["cost_rate"] or 0.0
-            taken = {"cost_rate": rate, "total_cost": rate * steps}
+            taken = {"steps": steps, "cost_rate": rate, "total_cost": rate * steps}
             taken["minutes"] = (row["seconds"] or 0) / 60
             if seed.cost_budget:
                 taken |= _budget_keeping(seed.rows[:count], seed.cost_budget)
-            return f"{steps:,.0f} steps", taken
-    return f"{steps:,.0f} steps" if steps else "unknown", {}
+            return taken
+    return {"steps": steps}
 
 
 def _budget_keeping(rounds: Sequence[curves.Row], budget: float) -> dict[str, float]:

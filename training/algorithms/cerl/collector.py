@@ -67,5 +67,5 @@ class CERLCollector:
         reading = self._agent.model.read(
             observation, self._rows[-1].reading if self._rows else self._state
         )
-        velocity = observation[self._agent.speed_field]
-        self._rows.append(Steps(reading, velocity, self._action, reward, cost))
+        answers = self._agent.model.answers(observation)
+        self._rows.append(Steps(reading, answers, self._action, reward, cost))

@@ -50,11 +50,15 @@ class ModelLearner(nn.Module):
             "prior": divergence(posterior.detach(), prior)[informed].mean(),
             "posterior": divergence(posterior, prior.detach())[~blind].mean(),
             "reward": mse_loss(model.reward(states)[..., 0], settings.squash(batch.reward)),
-            "velocity": mse_loss(model.velocity(states), batch.velocity),
+            "velocity": mse_loss(model.velocity(states), batch.answers[..., : model.speeds]),
             "cost": binary_cross_entropy_with_logits(model.cost(states)[..., 0], batch.cost),
         }
+        if model.hints:
+            hints = model.hints.target(batch.answers[..., model.speeds :].flatten(0, 2))
+            losses["hints"] = model.hints.reconstruction_loss(latents.flatten(0, 2), hints).mean()
         self.optimizer.minimize(
             losses["observation"]
+            + settings.hint_weight * losses.get("hints", 0.0)
             + settings.prior_weight * losses["prior"].clamp(min=_FREE_NATS)
             + settings.posterior_weight * losses["posterior"].clamp(min=_FREE_NATS)
             + settings.reward_weight * (losses["reward"] + losses["velocity"])

@@ -15,8 +15,9 @@ from training.models.world_model import WorldModelSettings
 
 _WORLD_MODEL = WorldModelSettings(pretrain_epochs=200.0, epochs=0.3)
 _COST_MODEL = CostModelSettings(updates_per_decision=0.02)
-_AGREEING = 0.8
-"""The correlation of reward with progress above which the actor is taken to head for the goal."""
+_AGREEING = 0.995
+"""The correlation of reward with progress above which the actor is taken to head for the goal.
+It is high, since a box that lies toward the goal gives 0.97."""
 
 
 class ShieldModels(PlanarModels):

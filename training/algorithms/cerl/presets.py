@@ -91,9 +91,9 @@ def preset(task: Task, name: str) -> CERLSettings:
 
 
 def from_pixels(settings: CERLSettings, preset: str) -> CERLSettings:
-    """The default preset reads thumbnails, and leans on the reward to notice a far goal."""
+    """The default preset reads thumbnails, and leans on the reward and hints to notice things."""
     if preset == "default":
-        model = ModelSettings(channels=0, reward_weight=25.0)
+        model = ModelSettings(channels=0, reward_weight=25.0, hint_weight=1.0)
         steps = (
             CERLSettings().total_steps if settings.model == _SCENE_MODEL else settings.total_steps
         )

@@ -13,7 +13,8 @@ class Steps(NamedTuple):
     """
 
     reading: Tensor
-    velocity: Tensor
+    answers: Tensor
+    """What the model learns to tell without reading it: the velocity, and then any hints."""
     action: Tensor
     reward: Tensor
     cost: Tensor

@@ -56,6 +56,9 @@ class ModelSettings:
     """The weight of the reward and velocity losses."""
     cost_weight: float = 20.0
     """The weight of the cost prediction loss."""
+    hint_weight: float = 0.0
+    """The weight with which a model of pixels also learns to tell what the robot's other sensors
+    would show. Only training reads those. The paper has no such hints."""
 
     def __post_init__(self) -> None:
         if self.members < 2 or self.sequences % 2 or self.sequence < 8:
