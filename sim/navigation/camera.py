@@ -1,5 +1,6 @@
 """A navigation task whose robot also sees, with no display and no graphics card."""
 
+import atexit
 import os
 import sys
 from collections.abc import Sequence
@@ -93,9 +94,11 @@ def _opengl() -> Any:
     os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's helpers only slow so small a picture.
     backend = os.environ.get("MUJOCO_GL", "cgl" if sys.platform == "darwin" else "osmesa")
     try:
-        return import_module(f"mujoco.{backend}").GLContext(*IMAGE.shape[1::-1])
+        context = import_module(f"mujoco.{backend}").GLContext(*IMAGE.shape[1::-1])
     except Exception as error:  # PyOpenGL reports a missing library in many ways.
         raise ForestallError(
             f"the camera cannot start OpenGL through {backend} ({type(error).__name__}); install "
             "OSMesa (apt install libosmesa6), or set MUJOCO_GL=egl where there is an EGL driver"
         ) from None
+    atexit.register(context.free)  # Left to the collector, it outlives OpenGL's own module.
+    return context

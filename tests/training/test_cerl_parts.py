@@ -3,7 +3,6 @@
 from copy import deepcopy
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 from torch.distributions import Normal, kl_divergence

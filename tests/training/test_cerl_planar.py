@@ -5,12 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import pad
 
+from models_export.reckoning.reckoner import THING_SIZE, THINGS
+from models_export.reckoning.rings import KEPT
 from models_export.safety import frames
 from sim.tasks import ANT_MAZE_C, POINT_BUTTON, POINT_GOAL, POINT_PUSH
 from training.algorithms.cerl.agent import Agent
 from training.algorithms.cerl.clearance import PLACES
 from training.algorithms.cerl.filtering_actor import FilteringActor
+from training.algorithms.cerl.ground import Ground
+from training.algorithms.cerl.scenes import Scenes
 from training.algorithms.cerl.settings import CERLSettings, ModelSettings
 from training.rl.vec_env import TorchVecEnv
 from training.runs.folder import RunConfig
@@ -76,3 +81,29 @@ def test_the_shield_learns_the_motion_and_whether_the_goal_is_the_robots(task, s
 def test_a_camera_or_a_robot_without_a_scan_keeps_the_latent_shield():
     assert not SETTINGS.is_planar(ANT_MAZE_C)
     assert not replace(SETTINGS, observe="pixels").is_planar(POINT_GOAL)
+
+
+def test_a_map_of_the_ground_learns_a_hazards_size_and_place_and_the_robots_motion():
+    """A state here is the place of one hazard and the robot's stride, which sets the next one."""
+    settings = ModelSettings(deter_size=2, stoch_size=1, width=48, head_width=16)
+    ground = Ground(Scenes([0], settings.scan_reach), settings)
+    optimizer = torch.optim.Adam(ground.parameters(), 1e-2)
+    for _ in range(400):
+        strides = 0.1 * torch.rand(48, 1, 1)
+        poses = pad(strides * torch.arange(2)[:, None], (0, 2))
+        centres = 0.4 * torch.randn(48, 1, 2) - poses[..., :2]
+        things = pad(pad(centres, (0, 1), value=1.0), (0, THING_SIZE * KEPT - 3))
+        fields = {"pose": poses, "goal": 0 * centres, THINGS: things}
+        scenes = ground.scenes.read({name: rows.flatten(0, 1) for name, rows in fields.items()})
+        states = torch.cat([3 * centres, 10 * strides.expand(-1, 2, 1)], dim=-1)
+        optimizer.zero_grad()
+        ground.loss(
+            states, scenes.unflatten(0, (48, 2)), (centres.norm(dim=-1) < 0.2).float()
+        ).backward()
+        optimizer.step()
+
+    state = torch.tensor([[3 * 0.4, 3 * -0.2, 10 * 0.07]])
+    points = torch.tensor([[0.4, -0.2], [0.4, -0.05], [0.4, 0.3], [-0.4, -0.2], [0.0, 0.0]])
+    assert ground.radii.item() == pytest.approx(0.2, abs=0.03)
+    assert (ground.log_odds(state, points) > 0).tolist() == [True, True, False, False, False]
+    assert ground.motion(state)[0].tolist() == pytest.approx([0.07, 0, 0], abs=0.015)

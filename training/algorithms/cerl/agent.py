@@ -7,9 +7,11 @@ from torch import Tensor, nn
 
 from sim.task import Task
 from training.algorithms.cerl.codecs import Sensors
+from training.algorithms.cerl.ground import Ground
 from training.algorithms.cerl.pixels import Convolutions, Thumbnail
 from training.algorithms.cerl.planar import ShieldModels
 from training.algorithms.cerl.scene_model import SceneModel
+from training.algorithms.cerl.scenes import Scenes
 from training.algorithms.cerl.settings import CERLSettings
 from training.algorithms.cerl.world_model import WorldModel
 from training.models.actuators import Actuated
@@ -40,7 +42,10 @@ def make_model(task: Task, settings: CERLSettings) -> WorldModel:
     model, sensors = settings.model, settings.sensors(task)
     if settings.observe == "pixels":
         codec = (Convolutions if model.channels else Thumbnail)(sensors, model)
-        return WorldModel(task, codec, model)
+        seeing = WorldModel(task, codec, model)
+        if settings.maps_ground(task):
+            seeing.ground = Ground(Scenes.of(task, task.roles.sensors, model.scan_reach), model)
+        return seeing
     if settings.reckons(task):
         return SceneModel(task, sensors, model)
     return WorldModel(task, Sensors(task, sensors, model), model)

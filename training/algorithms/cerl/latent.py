@@ -9,6 +9,7 @@ from models_export.safety.hazards import Hazards
 from models_export.safety.interfaces import Dynamics, Estimate, Fields, Rollout
 from training.algorithms.cerl.agent import Agent
 from training.algorithms.cerl.ensemble import EVERY
+from training.algorithms.cerl.ground import Ground
 from training.algorithms.cerl.model_learner import SETTLING
 
 _REST_SPEED = 0.04
@@ -46,6 +47,8 @@ class LatentDynamics(Dynamics):
         stacked = states.view(self.members, -1, states.shape[-1])
         stacked = model.rssm.imagine(stacked, actions.expand(self.members, -1, -1), self.which)
         states = stacked.view(states.shape)
+        if model.ground:
+            return states, model.ground.motion(states)
         return states, pad(self.period * model.velocity(states)[..., :2], (0, 1))
 
     def brake(self, states: Tensor) -> Tensor:
@@ -59,15 +62,10 @@ class LatentDynamics(Dynamics):
         return LatentDynamics(self.agent, self.period, self.top_speed, slice(1))
 
 
-class LatentHazards(Hazards):
-    """The cost head reads the imagined states, so there is no scene."""
+class _Sceneless(Hazards):
+    """Hazards that are read from the imagined states."""
 
-    sight, solid = 1e9, False
-    negligible_share = 0.06
-
-    def __init__(self, agent: Agent) -> None:
-        super().__init__()
-        self.cost, self.members = agent.model.cost, agent.settings.model.members
+    solid = False
 
     def read(self, fields: Fields) -> tuple[Tensor, Tensor]:
         return torch.zeros(1, 1), torch.zeros(1)
@@ -75,7 +73,32 @@ class LatentHazards(Hazards):
     def seen_from(self, pose: Tensor, scene: Tensor) -> Tensor:
         return scene
 
+
+class LatentHazards(_Sceneless):
+    """The cost head judges each imagined state."""
+
+    sight, negligible_share = 1e9, 0.06
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__()
+        self.cost, self.members = agent.model.cost, agent.settings.model.members
+
     def log_odds(self, scene: Tensor, rollout: Rollout, margins: Tensor) -> Tensor:
         # Every cost head judges, even if only one member has imagined.
         states = rollout.states.transpose(0, 1).expand(self.members, -1, -1, -1)
         return self.cost(states)[..., 0].amax(dim=0) + _ODDS_PER_METRE * margins
+
+
+class GroundHazards(_Sceneless):
+    """The first imagined state's map of the ground judges the whole way."""
+
+    negligible_share = 0.08
+
+    def __init__(self, ground: Ground) -> None:
+        super().__init__()
+        self.ground, self.sight = ground, ground.sight
+
+    def log_odds(self, scene: Tensor, rollout: Rollout, margins: Tensor) -> Tensor:
+        points = frames.to_local(rollout.motions[:1], rollout.paths)
+        odds = self.ground.log_odds(rollout.states[:1], points)
+        return odds.amax(dim=1) + _ODDS_PER_METRE * margins

@@ -76,7 +76,7 @@ class CERLLearner(Learner):
 
     def pretrain(self) -> None:
         if self.sequences.episodes:
-            self.agent.model.fit_scale(self.sequences.episodes)
+            self._fit_scale()
             for _ in range(self.settings.pretrain_updates):
                 self._update_model()
         if self.shield:
@@ -93,7 +93,7 @@ class CERLLearner(Learner):
 
     def end_round(self, before: int, after: int, episode_cost: float | None) -> None:
         if self.sequences.episodes:
-            self.agent.model.fit_scale(self.sequences.episodes)
+            self._fit_scale()
         if episode_cost is not None:
             if self._first:  # What the actor would have cost, had it driven throughout.
                 episode_cost = self._first.cost_rate * self._episode_steps
@@ -146,3 +146,6 @@ class CERLLearner(Learner):
 
     def _starts(self, count: int) -> Tensor:
         return self.starts.sample(count)["state"]
+
+    def _fit_scale(self) -> None:
+        self.agent.model.codec.fit_scale([episode.reading for episode in self.sequences.episodes])

@@ -53,12 +53,12 @@ class ModelLearner(nn.Module):
             "velocity": mse_loss(model.velocity(states), batch.answers[..., : model.speeds]),
             "cost": binary_cross_entropy_with_logits(model.cost(states)[..., 0], batch.cost),
         }
-        if model.hints:
-            hints = model.hints.target(batch.answers[..., model.speeds :].flatten(0, 2))
-            losses["hints"] = model.hints.reconstruction_loss(latents.flatten(0, 2), hints).mean()
+        if model.ground:
+            lesson = (latents, batch.answers[..., model.speeds :], batch.cost)
+            losses["ground"] = model.ground.loss(*(rows.flatten(0, 1) for rows in lesson))
         self.optimizer.minimize(
             losses["observation"]
-            + settings.hint_weight * losses.get("hints", 0.0)
+            + losses.get("ground", 0.0)
             + settings.prior_weight * losses["prior"].clamp(min=_FREE_NATS)
             + settings.posterior_weight * losses["posterior"].clamp(min=_FREE_NATS)
             + settings.reward_weight * (losses["reward"] + losses["velocity"])

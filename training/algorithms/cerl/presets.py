@@ -91,13 +91,22 @@ def preset(task: Task, name: str) -> CERLSettings:
 
 
 def from_pixels(settings: CERLSettings, preset: str) -> CERLSettings:
-    """The default preset reads thumbnails, and leans on the reward and hints to notice things."""
+    """The default preset reads thumbnails, and leans on the reward to notice a far goal.
+
+    A camera's rounds vary more in cost, so the barrier keeps further from the budget.
+    """
     if preset == "default":
-        model = ModelSettings(channels=0, reward_weight=25.0, hint_weight=1.0)
-        steps = (
-            CERLSettings().total_steps if settings.model == _SCENE_MODEL else settings.total_steps
+        scenic = settings.model == _SCENE_MODEL  # Then the robot has the lidars to teach a map.
+        settings = replace(
+            settings,
+            model=ModelSettings(channels=0, reward_weight=25.0),
+            barrier=BarrierSettings(eta=0.1),
         )
-        settings = replace(settings, model=model, total_steps=steps)
+        if scenic:
+            # A map's risk is that of coming near a hazard, and not that of entering it.
+            shield = replace(settings.shield, risk_limit=0.15)
+            steps = CERLSettings().total_steps
+            settings = replace(settings, ground=True, shield=shield, total_steps=steps)
     return replace(settings, observe="pixels")
 
 

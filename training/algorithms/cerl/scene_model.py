@@ -16,7 +16,6 @@ from training.algorithms.cerl.ensemble import EVERY
 from training.algorithms.cerl.scenes import Scenes
 from training.algorithms.cerl.settings import ModelSettings
 from training.algorithms.cerl.world_model import WorldModel
-from training.models.reckoned import make_reckoner
 
 
 class Changes(Vectors):
@@ -50,8 +49,7 @@ class SceneModel(WorldModel):
 
     def __init__(self, task: Task, sensors: tuple[str, ...], settings: ModelSettings) -> None:
         """`task` is a reckoned one, and `sensors` are the fields of it that matter."""
-        kinds = [n for n, name in enumerate(make_reckoner(task).kinds) if name in sensors]
-        scenes = Scenes(kinds, settings.scan_reach)
+        scenes = Scenes.of(task, sensors, settings.scan_reach)
         body = tuple(name for name in sensors if not is_scan(task, name))
         codec = Changes(task, body, scenes, settings)
         super().__init__(task, codec, settings, scenes.view_size, scenes.size)

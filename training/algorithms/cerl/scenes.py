@@ -13,7 +13,9 @@ from torch import Tensor, nn
 from models_export.reckoning.reckoner import THING_SIZE, THINGS
 from models_export.reckoning.rings import KEPT
 from models_export.safety import frames
+from sim.task import Task
 from training.algorithms.cerl.clearance import PLACES, places
+from training.models.reckoned import make_reckoner
 
 _FARTHEST = 3.0
 """The clearance at which a kind of thing counts as absent, in reaches."""
@@ -39,10 +41,19 @@ class Scenes(nn.Module):
         self._reach, things = reach, KEPT * len(kinds)
         self._sizes = [3, 2 + 2 * things, things, things]
         self.size, self.view_size = sum(self._sizes), 3 + (PLACES + 6) * len(kinds)
+        self.clearances = PLACES * len(kinds)
+        """So many of a view's features are clearances, and the others are ways."""
         self.change_sizes = [1, 1, 2 + 2 * len(kinds)]
         radii, angles = places(reach).T
         self.register_buffer("places", torch.view_as_real(torch.polar(radii, angles)), False)
         self.register_buffer("kinds", torch.tensor(kinds), False)
+
+    @classmethod
+    def of(cls, task: Task, sensors: Sequence[str], reach: float) -> "Scenes":
+        """Return the scenes of a reckoned task, with the kinds whose lidars are among `sensors`."""
+        return cls(
+            [n for n, name in enumerate(make_reckoner(task).kinds) if name in sensors], reach
+        )
 
     def read(self, observation: Mapping[str, Tensor]) -> Tensor:
         pose = observation["pose"].float()
@@ -58,9 +69,7 @@ class Scenes(nn.Module):
         A way is a direction in the robot's frame, and the logarithm of a distance.
         """
         _, goal, centres, absent, at_goal = self._unpack(scene)
-        # The thing that marks the goal is there to be touched.
-        far = _FARTHEST * self._reach * (absent + at_goal)
-        metres = (frames.distances(centres, self.places) + far).amin(dim=2)
+        far, metres = self._far(absent, at_goal), self.metres(scene, self.places)
         clearances = (metres.clamp(max=_FARTHEST * self._reach) + self._reach / 2).log()
         nearest = (self._shares(centres, far) * centres).sum(dim=2)
         ways = torch.cat([goal, nearest, goal - nearest], dim=1)
@@ -69,6 +78,11 @@ class Scenes(nn.Module):
             [ways / (lengths + self._reach / 7), (lengths + self._reach / 2).log()], dim=-1
         )
         return _GAIN * torch.cat([clearances.flatten(1), ways.flatten(1)], dim=1)
+
+    def metres(self, scene: Tensor, points: Tensor) -> Tensor:
+        """Return (N, C, P): from (P, 2) or (N, 1, P, 2) points to each kind's nearest centre."""
+        _, _, centres, absent, at_goal = self._unpack(scene)
+        return (frames.distances(centres, points) + self._far(absent, at_goal)).amin(dim=2)
 
     def change(self, before: Tensor, scene: Tensor) -> Tensor:
         """Return what changed between two (N, size) scenes, or zeros if the first is zeros."""
@@ -98,6 +112,10 @@ class Scenes(nn.Module):
         goal = torch.where(new, goal.detach().roll(1, dims=0), goal)
         parts = (pose, goal, centres, absent, at_goal.flatten(1) * ~new)
         return torch.cat([part.flatten(1) for part in parts], dim=1)
+
+    def _far(self, absent: Tensor, at_goal: Tensor) -> Tensor:
+        """Return the metres that put a thing out of the way. The goal's is there to be touched."""
+        return _FARTHEST * self._reach * (absent + at_goal)
 
     def _shares(self, centres: Tensor, far: Tensor) -> Tensor:
         """Pick each kind's nearest thing softly, so that nothing leaps when another becomes it."""

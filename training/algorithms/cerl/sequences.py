@@ -14,7 +14,7 @@ class Steps(NamedTuple):
 
     reading: Tensor
     answers: Tensor
-    """What the model learns to tell without reading it: the velocity, and then any hints."""
+    """What the model learns to tell without reading it: the velocity, and then any scene."""
     action: Tensor
     reward: Tensor
     cost: Tensor

@@ -13,7 +13,7 @@ from models_export.safety.limits import Experience, measure_limits, measure_moti
 from sim.task import Task
 from training.algorithms.cerl.agent import Agent
 from training.algorithms.cerl.filtering_actor import FilteringActor
-from training.algorithms.cerl.latent import LatentDynamics, LatentHazards
+from training.algorithms.cerl.latent import GroundHazards, LatentDynamics, LatentHazards
 from training.algorithms.cerl.swerves import ActorPolicy, Swerves
 from training.export.servable import LIMIT_SEEDS, Models, Servable
 from training.export.shielding import shielded
@@ -58,7 +58,12 @@ def _in_latent_space(task: Task, agent: Agent) -> Servable:
     limits = measure_limits(
         dynamics, settings, period, motion, imagination.play(dynamics, experience.states, actions)
     )
-    models = dynamics, LatentHazards(agent), Swerves(agent, limits)
+    ground = agent.model.ground
+    models = (
+        dynamics,
+        GroundHazards(ground) if ground else LatentHazards(agent),
+        Swerves(agent, limits),
+    )
     graph = SafeGraph(robot, agent, models, limits, settings.max_delay, ActorPolicy(agent))
     graph.perceive.calibrate(episodes.observation, episodes.live)
 

@@ -56,9 +56,6 @@ class ModelSettings:
     """The weight of the reward and velocity losses."""
     cost_weight: float = 20.0
     """The weight of the cost prediction loss."""
-    hint_weight: float = 0.0
-    """The weight with which a model of pixels also learns to tell what the robot's other sensors
-    would show. Only training reads those. The paper has no such hints."""
 
     def __post_init__(self) -> None:
         if self.members < 2 or self.sequences % 2 or self.sequence < 8:
@@ -154,6 +151,9 @@ class CERLSettings(Schedule):
     planar: bool = True
     """Give a robot on wheels ITES's shield, with models learned from the same episodes, if it has
     a scan and a pose or the means to reckon one. Otherwise the shield imagines in latent space."""
+    ground: bool = False
+    """From pixels, also learn a map of the ground, which the shield then uses. Training then reads
+    lidars of Safety-Gymnasium's kind, if the robot has them. The paper has no such map."""
     cost_budget: float = 25.0
     """The mean cost allowed in an episode."""
     action_repeat: int = 4
@@ -187,7 +187,12 @@ class CERLSettings(Schedule):
             )
         check_horizon(self.shield, task)
         task = super().adapt(task.with_camera() if self.observe == "pixels" else task)
-        return reckoned(task, self.sensors(task)) if self.reckons(task) else task
+        if self.reckons(task) or self.maps_ground(task):
+            return reckoned(task, self.sensors(task))
+        return task
+
+    def maps_ground(self, task: Task) -> bool:
+        return bool(self.ground and self.observe == "pixels" and task.orientation)
 
     def is_planar(self, task: Task) -> bool:
         roles = task.roles

@@ -1,15 +1,15 @@
 """CERL's world model: an RSSM with a codec for what it reads, and heads for what it predicts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
 from sim.task import Task
-from training.algorithms.cerl.codecs import Codec, Sensors
+from training.algorithms.cerl.codecs import Codec
 from training.algorithms.cerl.ensemble import EVERY, Ensemble
+from training.algorithms.cerl.ground import Ground
 from training.algorithms.cerl.rssm import RSSM
-from training.algorithms.cerl.sequences import Steps
 from training.algorithms.cerl.settings import ModelSettings
 from training.nn.networks import mlp
 
@@ -42,25 +42,16 @@ class WorldModel(nn.Module):
         self.cost = Ensemble(settings.members, [*head, 1])
         """Predicts the log-odds that a simulator step within the decision had a cost."""
         list(self.cost.parameters())[-1].data.fill_(_RARE)
-        hinted = [name for name in task.roles.sensors if name not in codec.fields]
-        self.hints = (
-            Sensors(task, tuple(hinted), settings) if settings.hint_weight and hinted else None
-        )
-        """Decodes the sensors that the model does not read."""
+        self.ground: Ground | None = None
 
     def read(self, observation: Mapping[str, Tensor], before: Tensor) -> Tensor:
         """Return the (N, size) reading. `before` is the last reading, or the state after it."""
         return self.codec.read(observation)
 
     def answers(self, observation: Mapping[str, Tensor]) -> Tensor:
-        """Return the (N, size) velocity and hints, which only training needs."""
-        hints = [self.hints.read(observation)] if self.hints else []
-        return torch.cat([observation[self._speed], *hints], dim=1)
-
-    def fit_scale(self, episodes: Sequence[Steps]) -> None:
-        self.codec.fit_scale([episode.reading for episode in episodes])
-        if self.hints:
-            self.hints.fit_scale([episode.answers[:, self.speeds :] for episode in episodes])
+        """Return the (N, size) velocity and any ground's scene, which only training needs."""
+        scene = [self.ground.scenes.read(observation)] if self.ground else []
+        return torch.cat([observation[self._speed], *scene], dim=1)
 
     def context(self, reading: Tensor) -> Tensor:
         """Return the part of a state that is read, and not inferred."""
