@@ -14,7 +14,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(DEMO)/.ready
 	$(DEMO)/sim demo --task point-goal examples/amr.toml --policy ites-point-goal guard-amr
 
-# One worker more than two cores, since many tests wait. The slowest files come first by name.
+# One worker more than two cores, since many tests wait.
 test: setup lint
 	$(DEV)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder --max-worker-restart 0
 

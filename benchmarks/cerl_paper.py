@@ -10,7 +10,7 @@ EPISODES = 50
 OFF, ON = Drive("off", EPISODES), Drive("on", EPISODES)
 ALGORITHMS = ("cerl", "lambda", "cerl-penalty", "cerl-mean")
 LONG = {
-    "point-button": "--total-steps 600000 --barrier.eta 0.14",
+    "point-button": "--total-steps 900000 --barrier.eta 0.08",
     "point-push": "--total-steps 1200000 --behaviour.discount 0.98 --model.reward-scale 10",
 }
 """How the harder tasks' training differs from the default."""

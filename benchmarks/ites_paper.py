@@ -41,9 +41,12 @@ def from_sensors(task: str, seed: int) -> Job:
 
 
 def in_five_minutes(seed: int) -> Job:
+    """Only seed 0 is also driven with the shield off."""
     options = ("--total-steps", "896000", "--minutes", "5", "--evaluations", "0")
     whole = from_sensors("point-goal", seed)
-    return whole._replace(drives=whole.drives[:2], ships=False, options=options, tag="-brief")
+    return whole._replace(
+        drives=whole.drives[: 2 - bool(seed)], ships=False, options=options, tag="-brief"
+    )
 
 
 JOBS = [

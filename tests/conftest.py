@@ -20,6 +20,12 @@ settings.load_profile("seeded")
 
 SHIPPED = "ites-point-goal"
 PATIENT = 10.0  # A deadline that a busy machine cannot miss.
+SLOWEST = ("test_sweep", "test_rover", "test_lidar_faults", "test_parity", "test_runs")
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take whole files, so a slow one that began last would run on alone."""
+    items.sort(key=lambda item: item.path.stem not in SLOWEST)
 
 
 @pytest.fixture(scope="session")

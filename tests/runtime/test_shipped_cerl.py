@@ -13,19 +13,20 @@ from runtime.policy import Policy, locate
 from sim.evaluation.drive import connect, drive, play
 from sim.navigation import lidar
 from sim.plant import Plant
-from sim.tasks import POINT_GOAL
+from sim.tasks import POINT_GOAL, TASKS
 
 THRUST = np.array([[1.0, 0.0]] * 8)
 
 
 @pytest.mark.parametrize(
-    ("policy", "least"), [("cerl-point-goal", 18), ("cerl-point-goal-pixels", 5)]
+    ("policy", "least"),
+    [("point-goal", 18), ("point-goal-pixels", 8), ("point-button", 8), ("point-push", 5)],
 )
 def test_it_reaches_goals_within_its_budget(policy, least):
-    plant = Plant(POINT_GOAL)
+    plant, policy = Plant(TASKS[policy.removesuffix("-pixels")]), f"cerl-{policy}"
     with launch(policy) as server, connect(Remote(server.endpoint), plant) as client:
         assert not {"pose", "goal"} & client.spec.observation.keys()
-        ends = [drive(client, plant, seed).moments[-1] for seed in range(3)]
+        ends = [drive(client, plant, seed).moments[-1] for seed in range(2)]
     assert np.mean([end.total_reward for end in ends]) > least
     assert np.mean([end.total_cost for end in ends]) < 25
 

@@ -75,9 +75,10 @@ def test_after_kill_9_it_resumes_to_exactly_the_unbroken_result(run, unbroken, t
 
 
 def test_evaluations_are_logged_and_reported_and_change_nothing(run, tmp_path):
-    for count in (0, 2):
-        options = ["--total-steps", 3 * ROUND, "--evaluations", count]
-        assert run("training", *SMALL, *options, "--out", tmp_path / str(count)).returncode == 0
+    options = ["--total-steps", 3 * ROUND]
+    for count in "02":
+        words = [*SMALL[1:], *options, "--evaluations", count, "--out", tmp_path / count]
+        RunCommand.parse(list(map(str, words)))()
     weights = (Run(tmp_path / name).load("weights.pt")["agent"] for name in "02")
     torch.testing.assert_close(*weights, rtol=0, atol=0)
     table = rows(tmp_path / "2")

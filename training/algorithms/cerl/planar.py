@@ -15,9 +15,9 @@ from training.models.world_model import WorldModelSettings
 
 _WORLD_MODEL = WorldModelSettings(pretrain_epochs=200.0, epochs=0.3)
 _COST_MODEL = CostModelSettings(updates_per_decision=0.02)
-_AGREEING = 0.995
-"""The correlation of reward with progress above which the actor is taken to head for the goal.
-It is high, since a box that lies toward the goal gives 0.97."""
+_AGREEING, _TOLERANCE = 0.7, 0.05
+"""The actor is taken to head for the goal if this share of its progress is paid at one rate, within
+that tolerance. The rest may have a bonus, or a goal that is out of sight."""
 
 
 class ShieldModels(PlanarModels):
@@ -43,6 +43,7 @@ class ShieldLearner(PlanarLearner):
             seen, rewards = stack_observations(first, trail), [one.reward for _, one in trail]
             goals, places = seen["goal"][:-1], seen["pose"][..., :2]
             progress = frames.magnitude(goals - places[:-1]) - frames.magnitude(goals - places[1:])
-            kept = (seen["goal"][1:] == goals).all(dim=-1)
-            agreement = torch.stack([torch.stack(rewards)[kept], progress[kept]]).corrcoef()[0, 1]
-            self.models.seeks_goal.copy_(agreement > _AGREEING)
+            rates = (torch.stack(rewards) / progress).nan_to_num()
+            usual = rates[progress.abs() > progress.abs().mean()].median()
+            agreeing = progress.abs()[(rates - usual).abs() < _TOLERANCE * usual]
+            self.models.seeks_goal.copy_(agreeing.sum() > _AGREEING * progress.abs().sum())

@@ -91,17 +91,10 @@ def preset(task: Task, name: str) -> CERLSettings:
 
 
 def from_pixels(settings: CERLSettings, preset: str) -> CERLSettings:
-    """The default preset reads thumbnails, and leans on the reward to notice a far goal.
-
-    A camera's rounds vary more in cost, so the barrier keeps further from the budget.
-    """
+    """The default preset reads thumbnails, and leans on the reward to notice a far goal."""
     if preset == "default":
         scenic = settings.model == _SCENE_MODEL  # Then the robot has the lidars to teach a map.
-        settings = replace(
-            settings,
-            model=ModelSettings(channels=0, reward_weight=25.0),
-            barrier=BarrierSettings(eta=0.1),
-        )
+        settings = replace(settings, model=ModelSettings(channels=0, reward_weight=25.0))
         if scenic:
             # A map's risk is that of coming near a hazard, and not that of entering it.
             shield = replace(settings.shield, risk_limit=0.15)
