@@ -16,6 +16,9 @@ _REST_SPEED = 0.04
 """Of the top speed. Below it the brake, which never quite holds still, gives the rest action."""
 _ODDS_PER_METRE = 100.0
 """The log-odds that stand for a margin, about as at the edge of a Safety-Gymnasium hazard."""
+_BEHIND, _BEHIND_ODDS = 0.1, 1.5
+"""From so many metres behind the camera a map has only its memory, and so many log-odds are added.
+It has learned from an actor that seldom backs into hazards, and so expects too few there."""
 
 
 class LatentDynamics(Dynamics):
@@ -92,7 +95,7 @@ class LatentHazards(_Sceneless):
 class GroundHazards(_Sceneless):
     """The first imagined state's map of the ground judges the whole way."""
 
-    negligible_share = 0.08
+    negligible_share = 0.24
 
     def __init__(self, ground: Ground) -> None:
         super().__init__()
@@ -101,4 +104,5 @@ class GroundHazards(_Sceneless):
     def log_odds(self, scene: Tensor, rollout: Rollout, margins: Tensor) -> Tensor:
         points = frames.to_local(rollout.motions[:1], rollout.paths)
         odds = self.ground.log_odds(rollout.states[:1], points)
+        odds = odds + _BEHIND_ODDS * (-points[..., 0] / _BEHIND).clamp(0, 1)
         return odds.amax(dim=1) + _ODDS_PER_METRE * margins

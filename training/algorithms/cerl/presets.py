@@ -96,10 +96,7 @@ def from_pixels(settings: CERLSettings, preset: str) -> CERLSettings:
         scenic = settings.model == _SCENE_MODEL  # Then the robot has the lidars to teach a map.
         settings = replace(settings, model=ModelSettings(channels=0, reward_weight=25.0))
         if scenic:
-            # A map's risk is that of coming near a hazard, and not that of entering it.
-            shield = replace(settings.shield, risk_limit=0.15)
-            steps = CERLSettings().total_steps
-            settings = replace(settings, ground=True, shield=shield, total_steps=steps)
+            settings = replace(settings, ground=True, total_steps=CERLSettings().total_steps)
     return replace(settings, observe="pixels")
 
 
