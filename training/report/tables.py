@@ -61,10 +61,14 @@ def scores(rows: Sequence[Row]) -> Table:
 
 def training(rows: Sequence[Row]) -> list[Table]:
     """Tabulate what training took, once for each policy however it was driven."""
-    policies: dict[tuple[str, str], Row] = {}
+    policies: list[Row] = []
+    listed: set[tuple[str, int | None, float]] = set()
     for row in sorted(rows, key=lambda row: -len(row.seeds)):
-        if not any(drive.controller for drive in row.drives):
-            policies.setdefault((row.label, row.conditions.budget), row)
+        ends = zip(row.seeds, row.values("steps"), strict=True)
+        runs = {(row.label, seed.number, steps) for seed, steps in ends}
+        if not (runs <= listed or any(drive.controller for drive in row.drives)):
+            policies.append(row)
+            listed |= runs
     tables = []
     for caption, columns in _CAPTIONS.items():
         cells = [
@@ -73,7 +77,7 @@ def training(rows: Sequence[Row]) -> list[Table]:
                 *(_spread(row.values(name), places) for name, (_, places) in columns.items()),
             ]
             for row in rows
-            if any(row is one for one in policies.values()) and any(map(row.values, columns))
+            if any(row is one for one in policies) and any(map(row.values, columns))
         ]
         if cells:
             tables.append(
