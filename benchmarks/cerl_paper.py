@@ -1,9 +1,7 @@
 """Every row of the CERL paper."""
 
 import tyro
-from papers import Drive, Job, Options, run
-
-from sim.tasks import BENCHMARKS
+from papers import REAL, Drive, Job, Options, run
 
 SEEDS = (0, 1, 2)
 EPISODES = 50
@@ -24,7 +22,7 @@ def job(task: str, algorithm: str, seed: int) -> Job:
         algorithm,
         seed,
         (OFF, ON) if whole else (OFF,),
-        {ours.name: name for name, ours in BENCHMARKS.items()}.get(task),
+        REAL.get(task),
         ships=whole and seed == 0 and task != "point-goal-crowded",
         options=tuple(LONG.get(task, "").split()),
     )

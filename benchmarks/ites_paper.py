@@ -1,9 +1,7 @@
 """Every row of the ITES paper."""
 
 import tyro
-from papers import Drive, Job, Options, run
-
-from sim.tasks import BENCHMARKS
+from papers import REAL, Drive, Job, Options, run
 
 SEEDS = (0, 1, 2)
 EPISODES = {
@@ -29,7 +27,7 @@ def job(task: str, algorithm: str, seed: int) -> Job:
     ]
     if ships and task == "point-goal":
         drives.append(Drive("on", 50, delay=0.08))
-    real = {ours.name: name for name, ours in BENCHMARKS.items()}.get(task)
+    real = REAL.get(task)
     look = tuple(SHORT_LOOK.split()) if algorithm.startswith("hrac") else ()
     return Job("ites", task, algorithm, seed, tuple(drives), real, ships=ships, export_options=look)
 

@@ -21,10 +21,13 @@ from common import BENCHMARK_BIN, RESULTS, ROOT, hardware, training
 
 from bridge.launch import command, launch
 from sim.adapters.workers import KEEP_MEMORY
+from sim.tasks import BENCHMARKS
 from training.report import pages
 from training.report.command import compose
 
 DOCS = ROOT / "docs"
+REAL = {ours.name: name for name, ours in BENCHMARKS.items()}
+"""The Safety-Gymnasium name of each of our tasks that has one."""
 
 
 @dataclass(frozen=True)
