@@ -122,7 +122,8 @@ def test_a_name_that_the_real_package_lacks_is_refused():
         find_task("SafetyPointGaol1-v0")
 
 
-@pytest.mark.parametrize(("key", "inside"), [("task", False), ("algorithm", True)])
+@pytest.mark.parametrize("key", ["task", "algorithm"])
+@pytest.mark.parametrize("inside", [False, True])
 def test_no_command_runs_code_from_a_run_folder(run, refusal, tmp_path, key, inside):
     folder = shutil.copytree(STORED / "ites", tmp_path / "shared")
     (folder / "payload.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
