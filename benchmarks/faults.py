@@ -21,6 +21,7 @@ from sim.plant import Plant
 from sim.tasks import POINT_GOAL
 
 SCAN = "hazards_lidar"
+ODOMETRY = ("pose", "velocimeter", "gyro", "magnetometer")
 LATE = 0.1
 AFTERMATH = 4.0
 """Seconds for which an episode goes on after a sensor has failed."""
@@ -36,10 +37,11 @@ Fault = Callable[[deque[Sample], Sample | None], Report]
 """From the recent samples, and the last before the failure, to what the robot reports."""
 
 
-def with_scan_of(recent: deque[Sample], time: float) -> Report:
+def late(recent: deque[Sample], time: float, names: tuple[str, ...] = (SCAN,)) -> Report:
+    """Report the named fields as they were at an earlier time."""
     now, then = recent[-1], next((s for s in reversed(recent) if s.time <= time + 1e-9), recent[0])
-    stamps = dict.fromkeys(now.observation, now.time) | {SCAN: then.time}
-    return now.observation | {SCAN: then.observation[SCAN]}, stamps
+    stamps = dict.fromkeys(now.observation, now.time) | dict.fromkeys(names, then.time)
+    return now.observation | {name: then.observation[name] for name in names}, stamps
 
 
 def dark(sector: slice) -> Fault:
@@ -58,10 +60,9 @@ def frozen_scan(recent: deque[Sample], failed: Sample | None) -> Report:
 
 LASTING: dict[str, Fault] = {
     "nominal": lambda recent, _: (recent[-1].observation, recent[-1].time),
-    "scan 100 ms late": lambda recent, _: with_scan_of(recent, recent[-1].time - LATE),
-    "scan at 10 Hz": lambda recent, _: with_scan_of(
-        recent, (recent[-1].time + 1e-9) // LATE * LATE
-    ),
+    "scan 100 ms late": lambda recent, _: late(recent, recent[-1].time - LATE),
+    "odometry 100 ms late": lambda recent, _: late(recent, recent[-1].time - LATE, ODOMETRY),
+    "scan at 10 Hz": lambda recent, _: late(recent, (recent[-1].time + 1e-9) // LATE * LATE),
 }
 FAILURES: dict[str, Fault] = {
     "dark scan": dark(slice(None)),

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from bridge.spec import RobotSpec
 from models_export.onnx.control_flow import Tensors
+from models_export.reckoning.aligned import AlignedReckoner
 from models_export.reckoning.reckoner import Reckoner
 from models_export.reckoning.watch import MotionWatch
 from models_export.safety import frames
@@ -28,43 +29,40 @@ class ReckoningGraph(nn.Module):
     def __init__(self, robot: RobotSpec, reckoner: Reckoner, inner: SafeGraph) -> None:
         """`robot` has the reckoner's sensors, and `inner` the reckoned fields after those."""
         super().__init__()
-        self.robot, self.reckoner, self.inner = robot, reckoner, inner
-        self.watch = MotionWatch(reckoner)
-        self.sizes = [1, 1, sum(self.watch.sizes), sum(reckoner.sizes), sum(inner.sizes)]
-        """Of the state: the last readings' sum and age, the watch's memory, and the two others."""
+        self.robot, self.inner = robot, inner
+        self.reckoner, self.watch = AlignedReckoner(inner.robot, reckoner), MotionWatch(reckoner)
+        self.sizes = [1, sum(self.watch.sizes), sum(self.reckoner.sizes), sum(inner.sizes)]
+        """Of the state: the last readings' sum, the watch's memory, and the two others."""
 
     def metadata(self) -> Metadata:
         return replace(self.inner.metadata(), robot=self.robot, state_size=sum(self.sizes))
 
     def forward(self, feed: Mapping[str, Tensor]) -> Tensors:
-        reckoner, names = self.reckoner, list(self.robot.observation)
-        last_sum, last_age, watch, memory, state = feed["state"].split(self.sizes)
+        names = list(self.robot.observation)
+        last_sum, watch, memory, state = feed["state"].split(self.sizes)
         fields = {name: feed[OBSERVATION + name][None] for name in names}
         ages = dict(zip(names, feed["ages"].split(1), strict=True))
-        age = torch.maximum(ages[reckoner.speed], ages[reckoner.compass])
 
         # Readings that come again have only aged, and must give the very same fields.
         total = torch.cat([one.flatten(1) for one in fields.values()], dim=1).double().sum(dim=1)
         elapsed = torch.where(feed["elapsed"] > 0, feed["elapsed"], self.robot.control_period)
-        waited, again = last_age.float() + elapsed, total == last_sum
-        seconds = torch.where(again, 0.0, (waited - age).relu())
-        reckoned, memory = reckoner(fields, seconds[None], memory[None].float())
+        now = self.reckoner(fields, ages, elapsed, total == last_sum, memory.float())
 
-        pose, specs = reckoned["pose"], self.inner.robot.observation
+        pose, specs = now.fields["pose"], self.inner.robot.observation
         subgoal = frames.to_world(pose, feed["proposed_subgoal"][None].float())[0]
         inner = {
             OBSERVATION + name: rows[0].to(getattr(torch, specs[name].dtype))
-            for name, rows in reckoned.items()
+            for name, rows in now.fields.items()
         }
         # With an overdue goal the layer brakes, and calls nothing safe.
-        frozen, watch = self.watch(fields, seconds, watch)
-        inner["ages"] = torch.cat([feed["ages"], age, (2 * MAX_AGE) * frozen[None], torch.zeros(2)])
+        frozen, watch = self.watch(fields, now.seconds, watch)
+        overdue = (2 * MAX_AGE) * (frozen | ~now.covered)[None]
+        inner["ages"] = torch.cat([feed["ages"], now.age, overdue, torch.zeros(3)])
         inner |= {"state": state, "proposed_subgoal": subgoal.double()}
         outputs = list(self.inner({**feed, **inner}))
         places = torch.cat([outputs[_SUBGOAL][None], outputs[_PATH]])
         places = frames.to_local(pose, places.float()).double()
         outputs[_SUBGOAL], outputs[_PATH] = places[0], places[1:]
         outputs[_CAUSE] = torch.where(frozen, _FROZEN, outputs[_CAUSE])
-        own = (total, torch.where(again, waited, age).double(), watch, memory[0].double())
-        outputs[_STATE] = torch.cat([*own, outputs[_STATE]])
+        outputs[_STATE] = torch.cat([total, watch, now.memory.double(), outputs[_STATE]])
         return tuple(outputs)

@@ -69,15 +69,24 @@ class Rings(nn.Module):
         bearings = self.bearings + (self.width / 2) * (least + most - 1)
         return Peaks(ranges, highest | lesser, bearings, (self.width / 2) * (most - least).relu())
 
-    def remember(self, peaks: Peaks, known: Tensor, motion: Tensor, seconds: Tensor) -> Tensor:
+    def remember(
+        self,
+        peaks: Peaks,
+        known: Tensor,
+        motion: Tensor,
+        seconds: Tensor,
+        read_at: Tensor | None = None,
+    ) -> Tensor:
         """Bring (N, R, K, 4) known things up to date, after (N, 3) motions and (N, 1) seconds.
 
         A thing is its x and y, the seconds for which it stays known, and the metres by which its
-        place may be off. Zeros are no thing.
+        place may be off. Zeros are no thing. Late rings were `read_at` (N, R, 3) poses.
         """
         places, lives, doubts = known.split([2, 1, 1], dim=-1)
         doubts = doubts + _DRIFT * frames.length(motion[:, None, None, :2])
         places = frames.to_local(motion[:, None, None], places)
+        if read_at is not None:
+            places = frames.to_local(read_at[:, :, None], places)
         lives, guesses = lives[..., 0] - seconds[..., None], peaks.places()
         gaps = torch.where(lives[:, :, None] > 0, frames.distances(guesses, places), _FAR)
         same = (gaps < (_SAME + peaks.doubts * peaks.ranges)[..., None]) & peaks.found[..., None]
@@ -98,6 +107,8 @@ class Rings(nn.Module):
         hidden = (blank | (free < frames.magnitude(places) + _SAME)) & (same.float().sum(2) == 0)
         lives = torch.cat([MEMORY_SECONDS * peaks.found, lives.relu() * hidden], dim=2)[..., None]
         places, doubts = torch.cat([seen, places], dim=2), torch.cat([doubt, doubts], dim=2)
+        if read_at is not None:
+            places = frames.to_world(read_at[:, :, None], places)
         things = torch.cat([places, lives, doubts], dim=-1) * (lives > 0)
         order = torch.where(lives[..., 0] > 0, frames.magnitude(things[..., :2]), _FAR)
         nearest = order.topk(KEPT, largest=False).indices

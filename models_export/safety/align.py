@@ -47,8 +47,9 @@ class FieldHistory(nn.Module):
     ) -> Tensor:
         """Return the (rows, width) history after the fields have changed, or else begin anew."""
         shift = torch.cat([elapsed.expand(len(ages)), -changes])
-        earlier = torch.where(keep, history[self.width :].view(-1, self.width) + shift, 0.0)
-        return torch.cat([earlier, pad(ages, (0, len(changes)))[None]])
+        newest = pad(ages, (0, len(changes)))[None]
+        earlier = torch.where(keep, history[self.width :].view(-1, self.width) + shift, newest)
+        return torch.cat([earlier, newest])
 
     def at(self, history: Tensor, age: Tensor) -> Tensor:
         """Interpolate every value, less its newest, at one age, or else take the nearest."""

@@ -57,6 +57,8 @@ class Hazards(nn.Module):
     memory_size: int = 0
     rings: tuple[str, ...] = ()
     """The rings that it relies on besides the scan. They are watched for faults too."""
+    reckoned: bool = False
+    """Whether its view has been brought to the pose's moment, however late each scan is."""
     negligible_share: float = 1.0
     """The share of the risk limit up to which a future is safe. Between the two it is unknown."""
     ventures: bool = False

@@ -166,13 +166,13 @@ class Perceiver(nn.Module):
             moving = acting & begun & (rows.abs().max() > _IDLE)
         sensed = acting & begun & (torch.maximum(strides, self._pace(fields)) > _EVIDENT)
         seconds = torch.where(moving | sensed, skipped * period, 0.0)
-        moved, waited = self._due_changes(ranges, values, seconds), stalled.max()
+        moved, stood = self._due_changes(ranges, values, seconds), stalled
         stalled, belied, repeated = self.frozen(changes, moved, sensed, (stalled, belied))
         again = repeated & ~acting
         elapsed = torch.where(again, 0.0, elapsed)
         ages = torch.maximum(feed["ages"], stalled.index_select(0, readings.groups))
 
-        jumped = begun & (strides > JUMP_PERIODS - 1 + skipped + waited / period)
+        jumped = begun & (strides > JUMP_PERIODS - 1 + skipped + stood.max() / period)
         unbroken = begun & ~jumped
         if self.history:
             own_ages, own_changes = (
@@ -212,14 +212,14 @@ class Perceiver(nn.Module):
         if self.history and self.speed and readings.lidars:
             outran = self.history.outruns(history, self.speed, fields[self.speed][0, :2].float())
             fault = torch.where(outran, _FROZEN, fault)
-        if self.hazards.rings:  # They make one view, so they must be of one moment.
-            newest = reduce(torch.minimum, (ages[self.names.index(n)] for n in readings.scans))
-            fault = torch.where((fault == 0) & (scan_age[0] - newest > period / 2), _STALE, fault)
         flags = [] if view.dark is None else [view.dark]
         if ranges is not None:
             periods = torch.where(jumped, 1e3, (sighting.seconds / period).clamp(min=1))
+            each = [periods] * len(self.darks)
+            if self.hazards.reckoned:  # A slow ring has then waited for longer than the view.
+                each = list((periods + stood[-len(each) :] / period).split(1))
             memories = scans.split([dark.size for dark in self.darks])
-            found = [dark(ranges[i], periods, memories[i]) for i, dark in enumerate(self.darks)]
+            found = [dark(ranges[i], each[i], memories[i]) for i, dark in enumerate(self.darks)]
             flags, scans = [flag for flag, _ in found], torch.cat([kept for _, kept in found])
         for flag in flags:
             fault = torch.where(flag, _DARK, fault)
@@ -286,8 +286,9 @@ class Perceiver(nn.Module):
         return told.clamp(min=self.limits.latency) if self.limits.latency else told
 
     def _view_age(self, ages: Tensor) -> Tensor:
-        """The view is the oldest scan or, for a map, the pose."""
-        views = self.readings.scans or [self.readings.pose or self.names[0]]
+        """The view is the oldest scan or, for a map or reckoned things, the pose."""
+        scans = [] if self.hazards.reckoned else self.readings.scans
+        views = scans or [self.readings.pose or self.names[0]]
         return reduce(torch.maximum, (ages[self.names.index(name)] for name in views))
 
     def _due_changes(self, ranges: Tensor | None, values: Tensor, seconds: Tensor) -> Tensor:

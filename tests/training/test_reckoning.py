@@ -5,15 +5,22 @@ import pytest
 import torch
 
 from bridge.errors import ForestallError
+from models_export.reckoning.aligned import AlignedReckoner
 from models_export.reckoning.reckoner import THING_SIZE
 from models_export.reckoning.rings import KEPT, Rings
+from models_export.safety.interfaces import Rollout
+from models_export.safety.limits import Limits, Motion
+from models_export.safety.tracking import Movers
 from sim.navigation import lidar
 from sim.robots import hazard_scan
 from sim.tasks import ANT_MAZE_C, POINT_GOAL, POINT_GOAL_2
 from training.algorithms.ites.settings import ITESSettings
 from training.models.cost_model import CostModelLearner, CostModelSettings
 from training.models.kinds_model import KindsModel
-from training.models.reckoned import reckoned
+from training.models.planar import PlanarModels
+from training.models.reckoned import make_reckoner, reckoned
+from training.models.things import ThingHazards, Things
+from training.models.world_model import WorldModelSettings
 
 RINGS = Rings(hazard_scan(), lidar.BINS)
 XY = np.array([1, 1j])
@@ -84,6 +91,64 @@ def test_steering_at_the_reckoned_goal_finds_even_those_out_of_sight():
     assert max(errors) < 0.07
     assert 10 < longest < 150
     assert np.quantile(missed, 0.97) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("late", "lag", "every", "stamped"),
+    [
+        (["hazards_lidar"], 5, 1, True),
+        (["hazards_lidar", "goal_lidar"], 4, 5, True),
+        (["hazards_lidar", "goal_lidar"], 0, 6, False),
+        (["magnetometer"], 3, 1, True),
+        (["velocimeter", "magnetometer"], 6, 4, True),
+    ],
+)
+def test_late_and_slow_sensors_place_things_as_fresh_ones_would_have(late, lag, every, stamped):
+    """They are read `every` few simulator steps, and come `lag` steps later."""
+    task, tick = POINT_GOAL, POINT_GOAL.step_seconds
+    reckoner = AlignedReckoner(reckoned(task).robot, make_reckoner(task))
+    world, memory, samples, errors = task.simulator(1), torch.zeros(sum(reckoner.sizes)), [], []
+    world.reset([3])
+    for step in range(200):
+        samples.append({name: torch.tensor(rows) for name, rows in world.observe().items()})
+        world.step(np.array([[0.5, 0.2 + np.sin(step / 25)]]).clip(-1, 1))
+        if step < 30 or step % task.action_repeat:
+            continue
+        then = (step - lag) // every * every
+        fields = samples[step] | {name: samples[then][name] for name in late}
+        ages = {n: torch.tensor([(step - then) * tick * stamped * (n in late)]) for n in fields}
+        now = reckoner(fields, ages, torch.tensor(2 * tick), torch.tensor(False), memory)
+        assert now.covered or step < 40
+        assert step > 30 or not (lag and now.covered)
+        memory, truth = now.memory, samples[step - round(float(now.age) / tick)]
+        x, y, yaw = truth["pose"][0].tolist()
+        hazards = (world.hazards()[0, :, :2] @ XY - x - 1j * y) * np.exp(-1j * yaw)
+        nearest = now.fields["things"][0, :2].numpy() @ XY
+        if now.covered and (stamped or step > 30):
+            errors.append(abs(hazards - nearest).min())
+            assert errors[-1] < now.fields["doubts"][0, 0] + 0.01
+    assert np.median(errors) < 0.003
+
+
+def test_a_course_past_a_thing_that_moves_is_not_safe_where_it_could_veer_but_stays_open():
+    task, motion = reckoned(POINT_GOAL), Motion(0.05, 0.1, 0.002, 8, 5.0, ())
+    limits = Limits(0.04, motion, 0.1, 14, 14, 3, (0.0,) * 14, (1.0,) * 14)
+    models = PlanarModels(task, WorldModelSettings(), CostModelSettings(), reach=1.0)
+    models.cost_model.requires_grad_(False).log_edge_softness.fill_(-6)
+    hazards, count = ThingHazards(models, False, limits, ()), 2 * KEPT
+    staying = Rollout(*[torch.zeros(14, 1, 1, 3)] * len(Rollout._fields))
+    staying = staying._replace(paths=torch.zeros(14, 1, 1, 2))
+
+    def risk(place, velocity):
+        discs = Movers(*(torch.tensor([one] * count) for one in (place, velocity, [0.3], [0.0])))
+        scene = Things(discs, torch.zeros(1, 3 * count), torch.zeros(count, 1))
+        return hazards.log_odds(scene, staying, torch.zeros(14, 1)).sigmoid().max()
+
+    safe = limits.risk_limit * hazards.negligible_share
+    assert risk([-0.25, 0.38], [0.0, 0.0]) < safe
+    assert safe < risk([-0.25, 0.38], [0.5, 0.0]) < limits.risk_limit
+    assert risk([-0.25, 0.5], [0.5, 0.0]) < safe
+    assert risk([-0.25, 0.25], [0.5, 0.0]) > limits.risk_limit
 
 
 def test_each_kinds_size_is_learned_from_cost_and_a_free_one_has_none():

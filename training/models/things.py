@@ -1,12 +1,13 @@
 """Reckoned things of several kinds as the safety layer's hazards. Any of them may move."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from models_export.onnx.control_flow import override
-from models_export.reckoning.reckoner import DOUBTS, THING_SIZE
+from models_export.reckoning.reckoner import DOUBTS, LAGS, THING_SIZE
 from models_export.reckoning.rings import MEMORY_SECONDS
 from models_export.safety import frames
 from models_export.safety.hazards import Sighting, View
@@ -24,6 +25,8 @@ _TRACKING = TRACKING._replace(tracks=12, memory=0.35, youngest=0.15)
 """Things are placed exactly, so a short look tells their course, and keeps up with a curve."""
 _MOST_DOUBT = 0.4
 """Radians. A bin is no wider."""
+_VEERING = 1.0
+"""Radians a second by which a thing that moves may turn off its course."""
 _ROUTE_SECONDS = 0.4
 """Routes go round where things will be after this long."""
 
@@ -42,7 +45,8 @@ class Things(NamedTuple):
 class ThingHazards(LearnedHazards):
     model: KindsModel
     times: Tensor
-    mapped = ventures = True
+    mapped = ventures = reckoned = True
+    negligible_share = 0.4
 
     def __init__(
         self, models: PlanarModels, solid: bool, limits: Limits, rings: tuple[str, ...]
@@ -50,6 +54,8 @@ class ThingHazards(LearnedHazards):
         super().__init__(models, solid, limits.reach)
         self.rings, self.tracker = rings, Tracker(_TRACKING)
         self.memory_size = self.tracker.size
+        self.small = math.log(limits.risk_limit / (2 - limits.risk_limit))
+        """The log-odds of half the risk limit, which is neither safe nor unsafe."""
         times = limits.period * (1 + torch.arange(limits.horizon))
         self.register_buffer("times", times[:, None, None])
 
@@ -69,7 +75,10 @@ class ThingHazards(LearnedHazards):
         places = torch.where(
             own.sum(dim=1, keepdim=True) * (1 - marks[:, None]) > 0, own @ tracks.places, centres
         )
-        discs = Movers(places, own @ tracks.velocities, radii, own @ tracks.growth)
+        velocities, growth, lags = own @ tracks.velocities, own @ tracks.growth, fields[LAGS].T
+        discs = Movers(
+            places + lags * velocities, velocities, radii + DOUBT * lags * growth, growth
+        )
 
         scenes = (sighted, self.model.goal(things))
         sighted, goal = override(
@@ -80,15 +89,24 @@ class ThingHazards(LearnedHazards):
         return View(scene, sighted, novelty, memory)
 
     def log_odds(self, scene: Things, rollout: Rollout, margins: Tensor) -> Tensor:  # type: ignore[override]
-        gaps = self.model.gaps(
-            _after(scene.discs, self.times[: len(rollout.paths)]), rollout.poses()
-        )
-        if scene.doubts is not None:
-            # A range is exact, so a doubt counts only as far as the robot goes.
-            away = frames.magnitude(rollout.paths).flatten(1)[:, None]
-            gaps = gaps - scene.doubts.repeat_interleave(3, dim=0) * away
-        clearances = gaps.view(len(gaps), -1, rollout.paths.shape[2]).amin(dim=1)
-        return (margins - clearances) / self.model.log_edge_softness.exp()
+        """Where a thing could get by veering, the risk is small: that withholds a `safe`, and
+        leaves the way open."""
+        times = self.times[: len(rollout.paths)]
+        gaps = self.model.gaps(_after(scene.discs, times), rollout.poses())
+
+        def of(gaps: Tensor) -> Tensor:
+            clearances = gaps.view(len(gaps), -1, rollout.paths.shape[2]).amin(dim=1)
+            return (margins - clearances) / self.model.log_edge_softness.exp()
+
+        if scene.doubts is None:
+            return of(gaps)
+        # A range is exact, so a doubt counts only as far as the robot goes.
+        away = frames.magnitude(rollout.paths).flatten(1)[:, None]
+        gaps = gaps - scene.doubts.repeat_interleave(3, dim=0) * away
+        # A track's course is that of a while ago.
+        speeds = frames.length(scene.discs.velocities).repeat_interleave(3, dim=0)
+        strays = speeds * (_VEERING * times * (times + _TRACKING.memory) / 2)
+        return torch.maximum(of(gaps), of(gaps - strays).clamp(max=self.small))
 
     def price(self, scene: Things, rollout: Rollout, margins: Tensor, risk_limit: float) -> Tensor:
         """Ways are ranked by where things probably are. Doubt mostly clears as the robot nears."""

@@ -12,6 +12,8 @@ from training.rl.ppo import PPOSettings
 
 _TEMPERATURE = 5e-4
 """SAC's entropy weight. One action matters so little that more would keep the policy random."""
+_ON_POLICY_GAIN = 0.5
+"""PPO needs a higher multiplier than the others, which their integral gain reaches too late."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +42,8 @@ class MBPPOLagSettings(PPOLagSettings):
 
 def on_policy(peer: FlatSettings) -> PPOLagSettings:
     policy = PPOSettings(reward_scale=peer.policy.reward_scale)
-    return PPOLagSettings(**_schedule(peer), policy=policy, lagrangian=peer.lagrangian)
+    lagrangian = replace(peer.lagrangian, integral_gain=_ON_POLICY_GAIN)
+    return PPOLagSettings(**_schedule(peer), policy=policy, lagrangian=lagrangian)
 
 
 def model_based(peer: PPOLagSettings) -> MBPPOLagSettings:
