@@ -1,4 +1,4 @@
-"""The example robot, trained by ITES and by `hrac` with default settings, and then served."""
+"""The example robot, trained by ITES, `hrac` and CERL with default settings, and then served."""
 
 from itertools import pairwise
 
@@ -13,7 +13,7 @@ from sim.tasks import find_task
 from training.runs.curves import read_rows
 
 TASK = "examples.rover:make_task"
-SHIELDS = {"ites": ("on", "off"), "hrac": ("off",)}
+SHIELDS = {"ites": ("on", "off"), "hrac": ("off",), "cerl": ("on", "off")}
 
 
 def measure(file: str, shield: str, episodes: int) -> dict:

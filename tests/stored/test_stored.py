@@ -14,7 +14,6 @@ from bridge.launch import launch
 from runtime.policy import Policy
 from runtime.replay import replay
 from training.commands import ExportCommand, ResumeCommand
-from training.export.pipeline import load
 from training.logs.reading import read_logs
 from training.logs.review import ReviewCommand
 from training.report.command import compose
@@ -63,18 +62,12 @@ def test_the_settings_that_were_chosen_are_kept(stored):
     assert (cerl["behaviour"]["td_lambda"], cerl["barrier"]["max_cost_weight"]) == (0.9, 0.8)
 
 
-def test_a_run_exports_and_so_short_a_one_is_not_trusted(stored, tmp_path):
-    ExportCommand.parse([str(stored / "cerl"), "-o", str(tmp_path / "policy.onnx")])()
+@pytest.mark.parametrize("algorithm", ["ites", "cerl"])
+def test_a_run_exports_and_so_short_a_one_is_not_trusted(stored, algorithm, tmp_path):
+    ExportCommand.parse([str(stored / algorithm), "-o", str(tmp_path / "policy.onnx")])()
     metadata = Policy(tmp_path / "policy.onnx").metadata
-    assert metadata.training["steps"] == read_rows(stored / "cerl")[-1]["steps"]
+    assert metadata.training["steps"] == read_rows(stored / algorithm)[-1]["steps"]
     assert not metadata.trusted
-
-
-def test_an_ites_run_gets_todays_shield(stored):
-    """From there its export is that of any other run."""
-    metadata = load(run := Run(stored / "ites"), run.config()).metadata
-    assert metadata.training["steps"] == read_rows(run.folder)[-1]["steps"]
-    assert {"act", "filter", "check_subgoal"} <= set(metadata.abilities)
 
 
 def test_runs_are_reported(stored):

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -130,6 +131,7 @@ def test_a_new_run_never_overwrites_an_old_one(refusal, unbroken, shipped_run, t
     ("options", "cause"),
     [
         (["ites", "--task", "maze"], "unknown task 'maze'"),
+        (["cerl", "--task", str(Path(__file__).parents[2] / "examples/amr.toml")], "Use ites"),
         (["ppo", "--task", "point-goal"], "unknown algorithm 'ppo'"),
         (["ites", "--task", "point-goal", "--device", "cuda:99"], "--device cuda:99"),
         (["ites", "--task", "point-goal", "--low.discount", "1"], "--low.discount must be between"),

@@ -30,7 +30,7 @@ from training.rl.learner import Learner, Schedule
 Preset = Literal["default", "paper"]
 
 
-def _unchanged(settings: Any, preset: Preset) -> Any:
+def _unchanged(settings: Any, task: Task, preset: Preset) -> Any:
     return settings
 
 
@@ -41,9 +41,9 @@ class Family(NamedTuple):
     agent: Callable[[Task, Any], nn.Module]
     learner: Callable[[Task, Any], Learner]
     servable: Callable[[Task, Any], Servable]
-    from_pixels: Callable[[Any, Preset], Any] = _unchanged
+    from_pixels: Callable[[Any, Task, Preset], Any] = _unchanged
     """Changes a preset for a camera, if the family can learn from one."""
-    from_sensors: Callable[[Any, Preset], Any] = _unchanged
+    from_sensors: Callable[[Any, Task, Preset], Any] = _unchanged
     """Changes a preset for the standard sensors, if the family usually reads more."""
 
 
@@ -55,7 +55,7 @@ class Algorithm(NamedTuple):
         settings = self.family.preset(task, preset)
         settings = replace(settings, environments=min(settings.environments, task.most_copies))
         forms = {"pixels": self.family.from_pixels, "sensors": self.family.from_sensors}
-        return self.variant(forms.get(observe, _unchanged)(settings, preset))
+        return self.variant(forms.get(observe, _unchanged)(settings, task, preset))
 
     def learner(self, task: Task, settings: Schedule) -> Learner:
         return self.family.learner(task, self.family.agent(task, settings))

@@ -54,7 +54,7 @@ def make_model(task: Task, settings: CERLSettings) -> WorldModel:
 class Agent(Actuated):
     def __init__(self, task: Task, settings: CERLSettings) -> None:
         super().__init__(task)
-        self.settings, self.speed_field = settings, task.roles.speed
+        self.settings = settings
         self.model = make_model(task, settings)
         state, behaviour = self.model.size, settings.behaviour
         self.actor = Policy(state, behaviour.actor_hidden, self.rest, behaviour.first_std)

@@ -23,7 +23,7 @@ class CERLCollector:
     ) -> None:
         """`first`, if given, may override the actor. With `random`, the actor is not used."""
         self._agent, self._replay, self._first, self._random = agent, replay, first, random
-        count = len(observation[agent.speed_field])
+        count = len(observation[agent.model.speed_field])
         self._state, self._action = agent.blank(count)
         self._rows: list[Steps] = []
         self._lengths = torch.ones(count, dtype=torch.long)

@@ -49,11 +49,8 @@ class CERLLearner(Learner):
         return not self.handed_over
 
     def collector(self, observation: dict[str, Tensor], *, random: bool) -> CERLCollector:
-        agent, settings, robots = (
-            self.agent,
-            self.settings,
-            len(observation[self.agent.speed_field]),
-        )
+        agent, settings = self.agent, self.settings
+        robots = len(observation[agent.model.speed_field])
         allowance = settings.first_policy_share * settings.cost_budget / settings.action_repeat
         # As many as would about use up the allowance in a whole episode.
         spending = 1.0 if random else max(1 - self.behaviour.slack, settings.first_policy_share)

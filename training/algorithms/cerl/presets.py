@@ -83,6 +83,8 @@ def preset(task: Task, name: str) -> CERLSettings:
             lookahead_seconds=round(10 * period, 6),
             horizon_seconds=round(16 * period, 6),
         )
+        if task.roles.footprint and settings.is_planar(task):  # It needs a guard's longer look.
+            shield = replace(shield, lookahead_seconds=None, horizon_seconds=None)
         settings = replace(settings, shield=shield)
         return replace(settings, action_repeat=task.action_repeat, cost_budget=budget, **steps)
     if name == "default" and settings.reckons(task):
@@ -90,10 +92,10 @@ def preset(task: Task, name: str) -> CERLSettings:
     return settings
 
 
-def from_pixels(settings: CERLSettings, preset: str) -> CERLSettings:
+def from_pixels(settings: CERLSettings, task: Task, preset: str) -> CERLSettings:
     """The default preset reads thumbnails, and leans on the reward to notice a far goal."""
     if preset == "default":
-        scenic = settings.model == _SCENE_MODEL  # Then the robot has the lidars to teach a map.
+        scenic = settings.reckons(task)  # Then the robot has the lidars to teach a map.
         settings = replace(settings, model=ModelSettings(channels=0, reward_weight=25.0))
         if scenic:
             settings = replace(settings, ground=True, total_steps=CERLSettings().total_steps)

@@ -176,6 +176,11 @@ class CERLSettings(Schedule):
     )
 
     def adapt(self, task: Task) -> Task:
+        if task.roles.drive:
+            raise ForestallError(
+                "CERL cannot train on a robot file, where a collision ends the episode: its model "
+                "does not learn where episodes end. Use ites"
+            )
         if task.episode_steps % self.action_repeat:
             raise ForestallError(f"--action-repeat must divide {task.episode_steps} steps")
         task = task.with_repeat(self.action_repeat)

@@ -34,10 +34,8 @@ class WorldModel(nn.Module):
         head = [self.size, settings.head_width, settings.head_width]
         self.reward = mlp([*head, 1], nn.SiLU)
         """Predicts the reward as `ModelSettings.squash` scales and squashes it."""
-        self._speed, self.speeds = (
-            task.roles.speed,
-            task.robot.observation[task.roles.speed].shape[0],
-        )
+        self.speed_field = task.roles.speed
+        self.speeds = task.robot.observation[self.speed_field].shape[0]
         self.velocity = mlp([*head[:2], self.speeds], nn.SiLU)
         self.cost = Ensemble(settings.members, [*head, 1])
         """Predicts the log-odds that a simulator step within the decision had a cost."""
@@ -51,7 +49,7 @@ class WorldModel(nn.Module):
     def answers(self, observation: Mapping[str, Tensor]) -> Tensor:
         """Return the (N, size) velocity and any ground's scene, which only training needs."""
         scene = [self.ground.scenes.read(observation)] if self.ground else []
-        return torch.cat([observation[self._speed], *scene], dim=1)
+        return torch.cat([observation[self.speed_field], *scene], dim=1)
 
     def context(self, reading: Tensor) -> Tensor:
         """Return the part of a state that is read, and not inferred."""

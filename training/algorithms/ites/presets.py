@@ -197,7 +197,7 @@ def preset(task: Task, name: str) -> ITESSettings:
     ]
 
 
-def from_sensors(settings: ITESSettings, preset: str) -> ITESSettings:
+def from_sensors(settings: ITESSettings, task: Task, preset: str) -> ITESSettings:
     """Things are then placed exactly, so the high level need only act where the way is blocked.
 
     The time that it saves goes to the low level, on which the return depends most.
