@@ -37,7 +37,8 @@ def show(policy: Policy) -> None:
 
     fields = Table("field", "shape", "dtype", "unit", "frame", "range", "encoding")
     for name, f in robot.observation.items():
-        span = "" if f.low is f.high is None else f"{f.low} to {f.high}"
+        limits = {"from": f.low, "to": f.high}
+        span = " ".join(f"{word} {limit}" for word, limit in limits.items() if limit is not None)
         fields.add_row(name, str(f.shape), f.dtype, f.unit, f.frame, span, f.encoding)
     actions = Table("action", "low", "high", "rest")
     for row in zip(*astuple(robot.action), strict=True):

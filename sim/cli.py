@@ -88,7 +88,7 @@ class Drive:
 
 @dataclass(frozen=True)
 class Demo:
-    """Serve the shipped policy, drive it with the shield off and on, and draw both."""
+    """Serve policies, by default shipped ones, drive each with the shield off and on, and draw."""
 
     task: tuple[str, ...] = ("point-goal",)
     """The tasks or robot files to simulate, each in a row of the video."""

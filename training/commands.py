@@ -10,6 +10,8 @@ import tyro
 
 from bridge.errors import ForestallError
 from models_export.safety.settings import ShieldSettings
+from runtime import describe
+from runtime.policy import Policy
 from sim.tasks import POINT_GOAL, find_task
 from training.algorithms import ALGORITHMS, Preset, find_algorithm
 from training.export.pipeline import export
@@ -141,5 +143,7 @@ class ExportCommand:
         elif self.shield != ShieldSettings():
             raise ForestallError(f"the policy in {self.run} has no shield to set")
         print("calibrating, converting and verifying; this takes a minute or two", flush=True)
-        for path in export(run, config, self.output, with_parts=self.parts):
+        written = export(run, config, self.output, with_parts=self.parts)
+        describe.show(Policy(self.output))
+        for path in written:
             print(f"wrote {path}")

@@ -44,8 +44,8 @@ def summary(policy: Policy, watched: Sequence[Watched]) -> str:
         if first
     ]
     costs = (
-        f" A cost began {len(warned)} times, and {sum(warned)} of those came within {horizon} "
-        "steps after it would have stepped in."
+        f" It would have stepped in within {horizon} steps before {sum(warned)} of the "
+        f"{len(warned)} beginnings of a cost."
     )
     return (
         f"{policy.metadata.name} would have stepped in {times} times, which last for "
