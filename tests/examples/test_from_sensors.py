@@ -1,5 +1,6 @@
 """ITES from the standard sensors: the shipped file for Button, served."""
 
+from collections import deque
 from itertools import islice
 
 import numpy as np
@@ -40,6 +41,23 @@ def test_it_presses_buttons_with_no_pose_and_no_false_alarm(served):
     assert np.median(np.abs(errors)) < 0.002
 
 
+def test_it_presses_buttons_as_well_with_lidars_that_are_late_and_slow(served):
+    client, plant = served
+    plant.reset(0), client.reset()
+    rings = [name for name in client.spec.observation if name.endswith("lidar")]
+    recent, reasons = deque(maxlen=3), []
+    while not plant.over:
+        recent.append((plant.time(), plant.observe()))
+        if len(reasons) % 3 == 0:
+            read, old = recent[0]
+        stamps = dict.fromkeys(client.spec.observation, plant.time()) | dict.fromkeys(rings, read)
+        step = client.act(plant.observe() | {name: old[name] for name in rings}, stamp=stamps)
+        reasons.append(step.reason)
+        plant.hold(step.action)
+    assert not FAULTS & {*reasons}
+    assert plant.total_reward > 15 and plant.total_cost < 15
+
+
 @pytest.mark.parametrize("ring", ["hazards_lidar", "gremlins_lidar", "buttons_lidar"])
 @pytest.mark.parametrize("fault", ["dark_scan", "frozen_sensor", "stale_sensor"])
 def test_a_fault_in_any_ring_is_noticed(served, ring, fault):
@@ -49,7 +67,7 @@ def test_a_fault_in_any_ring_is_noticed(served, ring, fault):
     for _ in range(40):
         if fault == "stale_sensor":
             stamps = dict.fromkeys(client.spec.observation, plant.time())
-            step = client.act(plant.observe(), stamp=stamps | {ring: plant.time() - 0.1})
+            step = client.act(plant.observe(), stamp=stamps | {ring: plant.time() - 0.4})
         else:
             step = client.act(plant.observe() | {ring: broken})
         plant.hold(step.action)
