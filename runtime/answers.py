@@ -22,6 +22,8 @@ _FIRST_REASONS = {
     Reason.WEAK_DRIVE: Reason.OK,
 }
 """For each reason that protocol 1 did not have, the nearest that every client knows."""
+_ROUNDING = 1e-5
+"""By how much a risk may lie outside 0 to 1. ONNX Runtime's sigmoid can give 1.0000001."""
 
 
 def judge(outputs: Outputs, metadata: Metadata) -> tuple[Verdict, Reason]:
@@ -45,8 +47,8 @@ def unaligned(outputs: Outputs, ages: np.ndarray, metadata: Metadata) -> Outputs
 
 
 def check_reply(outputs: Outputs, metadata: Metadata) -> Message:
-    reply = _assessment(outputs, metadata) | {"step_risk": outputs.step_risk[: int(outputs.steps)]}
-    return _with_detail(reply)
+    step_risk = outputs.step_risk[: int(outputs.steps)].clip(0, 1)
+    return _with_detail(_assessment(outputs, metadata) | {"step_risk": step_risk})
 
 
 def step_reply(outputs: Outputs, metadata: Metadata, shield: Shield, *, expired: bool) -> Message:
@@ -91,10 +93,13 @@ def _with_detail(reply: Message) -> Message:
 def _assessment(outputs: Outputs, metadata: Metadata) -> Message:
     numbers = (outputs.uncertainty, outputs.subgoal, outputs.path, outputs.step_risk)
     extras = (outputs.obstacles, outputs.stop_pose) if "obstacles" in metadata.abilities else ()
-    if not (gate.finite(*numbers, *extras, outputs.next_state) and 0 <= outputs.risk <= 1):
+    risk = min(max(float(outputs.risk), 0.0), 1.0)
+    if not (
+        gate.finite(*numbers, *extras, outputs.next_state) and abs(risk - outputs.risk) < _ROUNDING
+    ):
         raise FaultError(Reason.BAD_OUTPUT)
     verdict, reason = judge(outputs, metadata)
-    reply: Message = {"verdict": verdict, "reason": reason, "risk": float(outputs.risk)}
+    reply: Message = {"verdict": verdict, "reason": reason, "risk": risk}
     if "path" in metadata.abilities:
         reply["path"] = outputs.path[: int(outputs.steps)]
     return reply

@@ -184,3 +184,10 @@ def test_control_is_answered_before_checks_that_came_first(toy_file, toy_sees, t
         replies = [protocol.decode(raw.recv()) for _ in range(9)]
     assert all("verdict" in reply for reply in replies)
     assert replies[-1]["seq"] == 8
+
+
+def test_a_risk_that_is_above_one_only_by_rounding_is_no_fault(toy, toy_sees):
+    """The toy's shield takes 0.5 off the risk."""
+    step = toy.act(toy_sees(risk=1.5000002))
+    assert (step.verdict, step.risk, step.fallback) == ("unsafe", 1.0, False)
+    assert toy.act(toy_sees(risk=1.6)).reason == "bad_output"
