@@ -36,6 +36,8 @@ class Tracking(NamedTuple):
     fastest: float
     coasting: float
     """For how long a track goes on unseen."""
+    patience: float = 0.05
+    """For how long one that has been seen only once does."""
 
 
 class Detections(NamedTuple):
@@ -120,7 +122,7 @@ class Tracker(nn.Module):
             found & ~partial, torch.maximum(spread, 0.7 * radius + 0.3 * spread), radius
         )
         age, unseen = age + found * interval, torch.where(found, 0.0, unseen + seconds)
-        radius = radius * (unseen < (2 * age + 0.05).clamp(max=settings.coasting))
+        radius = radius * (unseen < (2 * age + settings.patience).clamp(max=settings.coasting))
         tracks = torch.cat([place, velocity, radius, age, unseen], dim=1)
 
         new = marks * ~claimed

@@ -13,6 +13,7 @@ from models_export.safety import frames
 from models_export.safety.hazards import Sighting, View
 from models_export.safety.interfaces import Fields, Rollout
 from models_export.safety.limits import Limits
+from models_export.safety.settings import MAX_AGE
 from models_export.safety.tracking import Detections, Movers, Tracker
 from training.models.hazards import LearnedHazards
 from training.models.kinds_model import KindsModel
@@ -21,8 +22,9 @@ from training.models.planar import PlanarModels
 
 _MAY_TOUCH = -3.0
 """Log-odds."""
-_TRACKING = TRACKING._replace(tracks=12, memory=0.35, youngest=0.15)
-"""Things are placed exactly, so a short look tells their course, and keeps up with a curve."""
+_TRACKING = TRACKING._replace(tracks=12, memory=0.35, youngest=0.15, patience=MAX_AGE)
+"""Things are placed exactly, so a short look tells their course, and keeps up with a curve.
+A new track must last until a slow ring is read again."""
 _MOST_DOUBT = 0.4
 """Radians. A bin is no wider."""
 _VEERING = 1.0
